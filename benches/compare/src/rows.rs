@@ -103,7 +103,7 @@ impl Row {
             Work::Push | Work::Forward => vec![Sqlite, Postgres, JetstreamSync, Jetstream],
             Work::FanOut | Work::Idle => [&[Sqlite, Postgres], PEERS, &[Bare]].concat(),
             Work::Latency => vec![Sqlite, Postgres, Bare, SqliteCommit, PostgresCommit],
-            Work::Resume => vec![Postgres, Centrifuge],
+            Work::Resume => vec![Postgres, Centrifuge, Bare],
         }
     }
 

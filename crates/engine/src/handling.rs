@@ -133,15 +133,11 @@ fn run(
             let call = |message: &Message| handler(message.clone(), &payload);
             begin(endpoint, message, span, limit, call, conclude_query)
         }
-        Run::Transactional(_) => {
-            let (endpoint, live, answers) =
-                (endpoint.clone(), live.clone(), ticket.answers().cloned());
-            let handling = async move {
-                let Run::Transactional(handler) = &endpoint.run else {
-                    unreachable!("it was matched")
-                };
-                handler.run(&endpoint, &live, message, &payload, answers).await
-            };
+        Run::Transactional(handler) => {
+            let (handler, endpoint, live) = (handler.clone(), endpoint.clone(), live.clone());
+            let answers = ticket.answers().cloned();
+            let handling =
+                async move { handler.run(&endpoint, &live, message, &payload, answers).await };
             Handling::Waiting(handling.instrument(span).boxed())
         }
     }

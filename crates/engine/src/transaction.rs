@@ -78,7 +78,7 @@ impl Endpoint {
         Fut: Future<Output = Result<Action, Error>> + Send + 'static,
     {
         let typed = Typed { handler, types: PhantomData };
-        Self::with::<In>(id, Accepts::Anything, None, Run::Transactional(Box::new(typed)))
+        Self::with::<In>(id, Accepts::Anything, None, Run::Transactional(Arc::new(typed)))
     }
 }
 

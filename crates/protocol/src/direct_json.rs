@@ -76,7 +76,14 @@ impl DirectJson {
     /// The same value, copied if it was cut from a frame, so that keeping it lets the frame go.
     #[must_use]
     pub fn detached(self) -> Self {
-        if self.pins_frame { Self { text: self.as_str().into(), pins_frame: false } } else { self }
+        if self.pins_frame { self.to_detached() } else { self }
+    }
+
+    /// A clone that is [detached](Self::detached).
+    #[must_use]
+    pub fn to_detached(&self) -> Self {
+        let text = if self.pins_frame { self.as_str().into() } else { self.text.clone() };
+        Self { text, pins_frame: false }
     }
 
     /// The JSON text.

@@ -13,7 +13,7 @@ use crate::json::text;
 /// JavaScript strings can hold a lone surrogate, which Rust's cannot. Such an id survives the
 /// wire and serde unchanged, but `Display` shows the surrogate as an escape, so store ids through
 /// serde. Human-readable formats get a string, binary ones a compact form that is kept stable.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MessageId(Repr);
 
 /// Each id has exactly one form. The order of the variants is part of the stored format.
@@ -74,6 +74,14 @@ impl MessageId {
             Repr::Text(id) => text::write_escaped(out, id),
             Repr::Utf16(units) => out.extend(units.iter().copied().flat_map(text::unicode_escape)),
         }
+    }
+}
+
+impl Clone for MessageId {
+    /// Small enough to be inlined, which the derived one is not.
+    #[inline]
+    fn clone(&self) -> Self {
+        self.as_u64().map_or_else(|| Self(self.0.clone()), Self::from)
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a session asks of whoever drives it.
 
+use std::sync::Arc;
+
 use matssocket_protocol::{ByteString, Close, DataKind, DirectJson, MessageId};
 
 use crate::answers::Asked;
@@ -52,21 +54,21 @@ pub struct Incoming {
 #[derive(Debug)]
 #[must_use]
 pub struct Ticket {
-    pub(crate) asked: Asked,
+    pub(crate) asked: Arc<Asked>,
     pub(crate) weight: usize,
     pub(crate) running: bool,
-    pub(crate) answers: Option<MessageId>,
+    pub(crate) answers: Option<Box<MessageId>>,
 }
 
 impl Ticket {
     /// The message's identity, trace id and debug bits.
-    pub fn asked(&self) -> &Asked {
+    pub fn asked(&self) -> &Arc<Asked> {
         &self.asked
     }
 
     /// For a reply, the `smid` of the request that it answers.
     pub fn answers(&self) -> Option<&MessageId> {
-        self.answers.as_ref()
+        self.answers.as_deref()
     }
 }
 

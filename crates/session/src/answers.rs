@@ -1,16 +1,18 @@
 //! What a connection is owed in return for what it sent, each kept back until it is true.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use matssocket_protocol::{
     ByteString, DebugBits, DebugInfo, DirectJson, FrameWriter, MessageId, ServerEnvelope,
-    ServerReply, Settlement, Stamp,
+    Settlement, Stamp,
 };
 
 use crate::gate::Gate;
 use crate::inbox::{Inbox, Kept};
 use crate::outcome::{MessageKey, Outcome};
 use crate::run::FRAME_TARGET_BYTES;
+use crate::sparse::part;
 
 /// The most ids in one envelope, which keeps a frame near its target size.
 const MAX_IDS: usize = 2048;
@@ -29,7 +31,7 @@ pub struct Asked {
 }
 
 pub(crate) enum Answer {
-    Outcome(Asked, Kept),
+    Outcome(Arc<Asked>, Kept),
     Retry(MessageId),
     Ack2(MessageId),
 }
@@ -56,16 +58,18 @@ pub(crate) struct Answers {
     ack2s: VecDeque<MessageId>,
     /// ACKs of forwarded requests, each with the time at which it stops waiting for the reply.
     delayed_acks: VecDeque<(u64, MessageKey)>,
-    replies: VecDeque<(Asked, Settlement, DirectJson)>,
+    replies: VecDeque<(Arc<Asked>, Settlement, DirectJson)>,
     reply_bytes: usize,
     /// Replies that have to be read back from the store, each with its parking id.
-    parked: VecDeque<(Asked, Settlement, u64)>,
+    parked: VecDeque<(Arc<Asked>, Settlement, u64)>,
     recalling: bool,
     /// The trace ids in all these queues. Unlike ids, they can be of any length.
     trace_bytes: usize,
     /// The most memory that an id has taken since the queues were last empty.
     largest_id: usize,
 }
+
+part!(Answers, |answers| answers.len() == 0 && !answers.recalling);
 
 impl Answers {
     pub(crate) fn len(&self) -> usize {
@@ -129,10 +133,10 @@ impl Answers {
             Answer::Outcome(asked, Kept::Whole(outcome)) => (asked, outcome),
         };
         match outcome {
-            Outcome::Accepted | Outcome::Answered(_) => self.acks.push_back(asked.key.cmid),
-            Outcome::Forwarded => self.delayed_acks.push_back((ack_due, asked.key)),
+            Outcome::Accepted | Outcome::Answered(_) => self.acks.push_back(asked.key.cmid.clone()),
+            Outcome::Forwarded => self.delayed_acks.push_back((ack_due, asked.key.clone())),
             Outcome::Refused(description) => self.singles.push_back(ServerEnvelope::Nack {
-                ids: asked.key.cmid.into(),
+                ids: asked.key.cmid.clone().into(),
                 description: Some(description),
             }),
             Outcome::Replied(settlement, payload) => {
@@ -142,7 +146,7 @@ impl Answers {
         }
     }
 
-    fn reply(&mut self, asked: Asked, settlement: Settlement, payload: DirectJson) {
+    fn reply(&mut self, asked: Arc<Asked>, settlement: Settlement, payload: DirectJson) {
         self.reply_bytes += payload.len() + asked.trace_id.len();
         self.trace_bytes += asked.trace_id.len();
         self.replies.push_back((asked, settlement, payload));
@@ -218,15 +222,8 @@ impl Answers {
                     ..DebugInfo::default()
                 })
             });
-            frame.server(&ServerEnvelope::Reply(ServerReply {
-                settlement,
-                cmid: asked.key.cmid,
-                smid: None,
-                trace_id: asked.trace_id,
-                payload,
-                description: None,
-                debug,
-            }));
+            let Asked { key, trace_id, .. } = &*asked;
+            frame.direct_reply(settlement, &key.cmid, trace_id, &payload, debug.as_deref());
         }
         crate::shrink_if_empty(&mut self.singles, 0);
         crate::shrink_if_empty(&mut self.replies, 0);

@@ -12,6 +12,7 @@ use matssocket_protocol::{ByteString, FrameWriter, ServerEnvelope, SubStatus};
 use crate::gate::Gate;
 use crate::position::Position;
 use crate::run::{FRAME_TARGET_BYTES, Run};
+use crate::sparse::part;
 
 #[derive(Default)]
 pub(crate) struct Feed {
@@ -53,6 +54,8 @@ impl Cursor {
         self.unanswered.is_some() || self.at.is_behind(self.head)
     }
 }
+
+part!(Feed, |feed| feed.cursors.is_empty() && feed.queue.is_empty() && feed.reading.is_none());
 
 impl Feed {
     pub(crate) fn follows(&self, topic: &ByteString) -> bool {

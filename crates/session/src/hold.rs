@@ -1,19 +1,23 @@
 //! What has arrived on a connection and waits for its turn, in order.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use matssocket_protocol::{ByteString, ClientData, MessageId};
+use matssocket_protocol::{ByteString, DataKind, DirectJson, MessageId};
 
-use crate::outcome::MessageKey;
+use crate::answers::Asked;
+use crate::sparse::part;
 
 /// What an item costs in memory beyond its text.
 const ITEM_BYTES: usize = 400;
 
 pub(crate) enum Held {
     Message {
-        key: MessageKey,
-        data: ClientData,
-        received_at: u64,
+        /// Its debug bits have yet to be checked against the credential.
+        asked: Arc<Asked>,
+        kind: DataKind,
+        payload: DirectJson,
+        flaw: Option<&'static str>,
     },
     Subscribe(Sub),
     Unsubscribe(ByteString),
@@ -43,6 +47,8 @@ pub(crate) struct Hold {
     /// How many of the items are not messages, and so cannot be answered with RETRY.
     unrefusable: usize,
 }
+
+part!(Hold, |hold| hold.items.is_empty());
 
 impl Hold {
     pub(crate) fn push(&mut self, item: Held, text_bytes: usize) {
@@ -83,7 +89,9 @@ impl Hold {
     }
 
     pub(crate) fn reserve(&mut self, items: usize) {
-        self.items.reserve(items);
+        if self.items.is_empty() {
+            self.items.reserve_exact(items);
+        }
     }
 
     pub(crate) fn unrefusable(&self) -> usize {

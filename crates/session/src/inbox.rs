@@ -102,6 +102,7 @@ impl Memory {
         }
     }
 
+    #[inline]
     fn totals(&self, key: &MessageKey) -> Totals {
         let (body, parked_bytes) = match &self.kept {
             Some(Kept::Whole(outcome)) => (outcome.body_len(), 0),
@@ -149,21 +150,19 @@ impl Inbox {
 
     /// A new message is active from here on.
     pub(crate) fn arrive(&mut self, key: &MessageKey, connection: u32) -> Arrival {
-        let arrive = |entry: &mut Entry| {
-            entry.asked_on = connection;
-            match &entry.memory.kept {
-                _ if entry.active => Arrival::Active,
-                Some(kept) => {
-                    entry.replied = false;
-                    Arrival::Settled(kept.clone(), entry.write)
-                }
-                None => {
-                    entry.active = true;
-                    Arrival::New
-                }
+        let entry = self.entries.get_or_default(key);
+        entry.asked_on = connection;
+        match &entry.memory.kept {
+            _ if entry.active => Arrival::Active,
+            Some(kept) => {
+                entry.replied = false;
+                Arrival::Settled(kept.clone(), entry.write)
             }
-        };
-        self.entries.edit(key, arrive, |_| true)
+            None => {
+                entry.active = true;
+                Arrival::New
+            }
+        }
     }
 
     pub(crate) fn expect(&mut self, messages: usize) {
@@ -172,10 +171,11 @@ impl Inbox {
 
     /// Ends an active message with no trace, and says which connection asked for it.
     pub(crate) fn abandon(&mut self, key: &MessageKey) -> u32 {
-        self.update(key, |entry| {
+        let end = |entry: &mut Entry| {
             entry.active = false;
             entry.asked_on
-        })
+        };
+        self.update(key, end).0
     }
 
     /// Ends an active message with an outcome, and says which connection asked for it.
@@ -230,9 +230,9 @@ impl Inbox {
     }
 
     /// Handles an ACK2. It counts only for an outcome that the client can have heard of.
-    pub(crate) fn confirm(&mut self, cmid: MessageId, connection: u32, committed: u64) {
+    pub(crate) fn confirm(&mut self, cmid: &MessageId, connection: u32, committed: u64) {
         let (mut count, mut asked_here, mut asked_elsewhere) = (0, None, None);
-        for (fingerprint, entry) in self.entries.named(&cmid).take(NAMESAKES) {
+        for (fingerprint, entry) in self.entries.named(cmid).take(NAMESAKES) {
             count += 1;
             if entry.awaits_ack2() && entry.write <= committed {
                 if entry.asked_on != connection {
@@ -245,7 +245,7 @@ impl Inbox {
         let Some(fingerprint) = asked_here.or(asked_elsewhere.filter(|_| count == 1)) else {
             return;
         };
-        self.forget(&MessageKey { cmid, fingerprint });
+        self.forget(&MessageKey { cmid: cmid.clone(), fingerprint });
     }
 
     /// Takes as confirmed all that this connection has not asked about again.
@@ -305,21 +305,24 @@ impl Inbox {
 
     /// [`update`](Self::update), for a change that the journal must have.
     fn change<R>(&mut self, key: &MessageKey, edit: impl FnOnce(&mut Entry) -> R) -> R {
-        let (result, weight) =
-            self.update(key, |entry| (edit(entry), entry.memory.totals(key).weight));
+        let (result, weight) = self.update(key, edit);
         self.changed.note(key.clone(), weight.max(RECORD_BYTES));
         result
     }
 
-    /// Edits an entry, keeps the totals right, and drops the entry if nothing is left of it.
-    fn update<R>(&mut self, key: &MessageKey, edit: impl FnOnce(&mut Entry) -> R) -> R {
-        let edit = |entry: &mut Entry| {
-            let before = entry.memory.totals(key);
-            let result = edit(entry);
-            self.totals.exchange(before, entry.memory.totals(key));
-            result
-        };
-        self.entries.edit(key, edit, |entry| entry.active || entry.memory.is_stored())
+    /// Edits an entry, keeps the totals right, and drops the entry if nothing is left of it. Also
+    /// gives the weight of its record.
+    #[inline]
+    fn update<R>(&mut self, key: &MessageKey, edit: impl FnOnce(&mut Entry) -> R) -> (R, usize) {
+        let entry = self.entries.get_or_default(key);
+        let before = entry.memory.totals(key);
+        let result = edit(entry);
+        let after = entry.memory.totals(key);
+        self.totals.exchange(before, after);
+        if !entry.active && !entry.memory.is_stored() {
+            self.entries.remove(key);
+        }
+        (result, after.weight)
     }
 }
 

@@ -47,6 +47,13 @@ impl<K> Default for Changed<K> {
 
 impl<K> Changed<K> {
     pub(crate) fn note(&mut self, key: K, weight: usize) {
+        // Few sessions have more than two changes in a write, but those that do have many.
+        if self.keys.len() == self.keys.capacity() {
+            match self.keys.len() {
+                0 => self.keys.reserve_exact(2),
+                _ => self.keys.reserve(30),
+            }
+        }
         self.keys.push(key);
         self.weight += weight.max(1);
     }
@@ -79,9 +86,13 @@ impl Journal {
 
     /// A fresh copy is written when it is small and costs at most twice the change, or when half of
     /// what is stored is dead. So the bytes written stay in proportion to the changes.
-    pub(crate) fn write(&mut self, mut parts: [&mut dyn Journaled; 3]) -> Option<JournalWrite> {
+    pub(crate) fn write(
+        &mut self,
+        mut parts: [Option<&mut dyn Journaled>; 3],
+    ) -> Option<JournalWrite> {
         let (live, changed) = parts
             .iter()
+            .flatten()
             .map(|part| part.weights())
             .fold((0, 0), |sum, part| (sum.0 + part.0, sum.1 + part.1));
         if changed == 0 {
@@ -94,7 +105,7 @@ impl Journal {
         // With room to spare, since the weights are estimates and growing would copy it all.
         let bytes = if copy { live } else { changed };
         let mut out = StoredWriter::with_capacity(bytes + bytes / 4);
-        for part in &mut parts {
+        for part in parts.iter_mut().flatten() {
             part.write(copy, &mut out);
         }
         let entry = out.finish().into();

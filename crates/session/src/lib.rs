@@ -56,6 +56,7 @@ mod push;
 mod run;
 mod send_queue;
 mod session;
+mod sparse;
 mod stored;
 mod subscriptions;
 mod write;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::journal::{Changed, Journaled, Record};
 use crate::push::{Fate, Push, PushKind, ReplyTo};
 use crate::send_queue::SendQueue;
+use crate::sparse::part;
 use crate::stored::StoredWriter;
 use crate::write::Backlog;
 
@@ -49,6 +50,11 @@ pub(crate) struct Pending {
     #[serde(skip)]
     send: Option<u64>,
 }
+
+part!(Outbox, |outbox| outbox.queue.is_empty()
+    && outbox.weights() == (0, 0)
+    && outbox.settled == Backlog::default()
+    && outbox.undelivered.is_empty());
 
 impl Outbox {
     pub(crate) fn restore(&mut self, pending: Pending) {

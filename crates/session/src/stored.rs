@@ -30,7 +30,8 @@ impl StoredWriter {
 
     /// Appends a value.
     pub fn push(&mut self, value: &impl Serialize) {
-        postcard::to_io(value, &mut self.0).expect("stored types have known lengths");
+        self.0 = postcard::to_extend(value, std::mem::take(&mut self.0))
+            .expect("stored types have known lengths");
     }
 
     /// The bytes to store.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::journal::{Changed, Journaled, Record};
 use crate::position::Position;
+use crate::sparse::part;
 use crate::stored::StoredWriter;
 
 #[derive(Default)]
@@ -31,6 +32,8 @@ pub(crate) struct Subscription {
 fn weight(topic: &str) -> usize {
     18 + topic.len()
 }
+
+part!(Subscriptions, |all| all.weights() == (0, 0) && all.presence.is_empty());
 
 impl Subscriptions {
     pub(crate) fn restore(

@@ -9,7 +9,7 @@ use matssocket_store::{
     StoreError, TopicRecord,
 };
 use sqlx::sqlite::SqliteRow;
-use sqlx::{FromRow, SqliteConnection, SqlitePool};
+use sqlx::{FromRow, Row, SqliteConnection, SqlitePool};
 
 use crate::entries::Joiner;
 use crate::error::unavailable;
@@ -17,44 +17,22 @@ use crate::jobs::{self, all_jobs};
 use crate::notes;
 use crate::sessions::client;
 
-/// The last column says whether any other table has rows of the session.
 const SESSIONS: &str = "SELECT s.slot, id, user_id, client_lib, app_name, app_version, epoch,
-        owner NOT NULL, created_at, offline_since, expires_at, wake_at,
-        coalesce(backlog_count, 0), coalesce(backlog_bytes, 0), first_entry,
-        EXISTS (SELECT 1 FROM matssocket_entries WHERE slot = s.slot)
-        OR EXISTS (SELECT 1 FROM matssocket_parcels WHERE slot = s.slot)
-        OR EXISTS (SELECT 1 FROM matssocket_parked WHERE slot = s.slot)
-        OR EXISTS (SELECT 1 FROM matssocket_values WHERE slot = s.slot)
-        OR EXISTS (SELECT 1 FROM matssocket_presence WHERE slot = s.slot)
+        owner NOT NULL AS owned, created_at, offline_since, expires_at, wake_at,
+        coalesce(backlog_count, 0) AS count, coalesce(backlog_bytes, 0) AS bytes, first_entry
     FROM matssocket_sessions s LEFT JOIN matssocket_states t ON t.slot = s.slot
-    WHERE s.slot > ? ORDER BY s.slot LIMIT 64";
+    WHERE s.slot > ? ORDER BY s.slot LIMIT 256";
 
-type SessionRow = (
-    i64,
-    String,
-    String,
-    String,
-    String,
-    String,
-    u64,
-    bool,
-    u64,
-    Option<u64>,
-    Option<u64>,
-    Option<u64>,
-    u64,
-    u64,
-    Option<Vec<u8>>,
-    bool,
-);
+const PARTS: &str = "SELECT slot, 0, id, iif(continues, 'more', ''), entry
+    FROM matssocket_entries WHERE slot > ?1 AND slot <= ?2
+    UNION ALL SELECT slot, 1, id, '', letters FROM matssocket_parcels WHERE slot > ?1 AND slot <= ?2
+    UNION ALL SELECT slot, 2, id, '', reply FROM matssocket_parked WHERE slot > ?1 AND slot <= ?2
+    UNION ALL SELECT slot, 3, 0, key, value FROM matssocket_values WHERE slot > ?1 AND slot <= ?2
+    UNION ALL SELECT slot, 4, 0, topic, x'' FROM matssocket_presence WHERE slot > ?1 AND slot <= ?2
+    ORDER BY 1";
 
-const PARTS: &str = "SELECT 0, id, iif(continues, 'more', ''), entry
-    FROM matssocket_entries WHERE slot = ?1
-    UNION ALL SELECT 1, id, '', letters FROM matssocket_parcels WHERE slot = ?1
-    UNION ALL SELECT 2, id, '', reply FROM matssocket_parked WHERE slot = ?1
-    UNION ALL SELECT 3, 0, key, value FROM matssocket_values WHERE slot = ?1
-    UNION ALL SELECT 4, 0, topic, x'' FROM matssocket_presence WHERE slot = ?1
-    ORDER BY 1, 2";
+/// A slot, a table's number in [`PARTS`], and an id, a name and bytes from that table.
+type Part = (i64, u8, i64, String, Vec<u8>);
 
 const LOGS: &str =
     "SELECT name, generation, head, used_at, after_offset, published_at, publications
@@ -116,66 +94,48 @@ async fn sessions(
 ) -> Result<(), StoreError> {
     let mut after = 0;
     loop {
-        let page: Vec<SessionRow> = sqlx::query_as(SESSIONS)
-            .bind(after)
-            .fetch_all(&mut *file)
-            .await
-            .map_err(unavailable)?;
-        let Some(last) = page.last() else { return Ok(()) };
-        after = last.0;
-        for (
-            slot,
-            id,
-            user,
-            lib,
-            app,
-            version,
-            epoch,
-            owned,
-            created_at,
-            offline_since,
-            expires_at,
-            wake_at,
-            count,
-            bytes,
-            first,
-            has_parts,
-        ) in page
-        {
-            let (parcels, parked, values, presence) = Default::default();
-            let mut session = SessionRecord {
-                id: id.into(),
-                client: client([user, lib, app, version]),
-                epoch,
-                owned,
-                created_at,
-                offline_since,
-                expires_at,
-                wake_at,
-                backlog: Backlog { count, bytes },
-                journal: first.into_iter().map(Into::into).collect(),
-                parcels,
-                parked,
-                values,
-                presence,
-            };
-            if has_parts {
-                add_parts(file, slot, &mut session).await?;
+        let page = sqlx::query(SESSIONS).bind(after).try_map(|row| session(&row));
+        let page = page.fetch_all(&mut *file).await.map_err(unavailable)?;
+        let Some(&(last, _)) = page.last() else { return Ok(()) };
+        let mut rows = sqlx::query_as::<_, Part>(PARTS).bind(after).bind(last).fetch(&mut *file);
+        let mut next = rows.try_next().await.map_err(unavailable)?;
+        for (slot, mut session) in page {
+            let mut parts = Vec::new();
+            while let Some(part) = next.take_if(|part| part.0 <= slot) {
+                parts.extend((part.0 == slot).then_some(part));
+                next = rows.try_next().await.map_err(unavailable)?;
             }
-            sink.put(Record::Session(Box::new(session))).await?;
+            add_parts(&mut session, parts)?;
+            sink.put(Record::Session(session)).await?;
         }
+        after = last;
     }
 }
 
-async fn add_parts(
-    file: &mut SqliteConnection,
-    slot: i64,
-    session: &mut SessionRecord,
-) -> Result<(), StoreError> {
-    let parts: Vec<(u8, i64, String, Vec<u8>)> =
-        sqlx::query_as(PARTS).bind(slot).fetch_all(file).await.map_err(unavailable)?;
+fn session(row: &SqliteRow) -> sqlx::Result<(i64, Box<SessionRecord>)> {
+    let session = SessionRecord {
+        id: row.try_get::<&str, _>("id")?.into(),
+        client: client([row.try_get(2)?, row.try_get(3)?, row.try_get(4)?, row.try_get(5)?]),
+        epoch: row.try_get("epoch")?,
+        owned: row.try_get("owned")?,
+        created_at: row.try_get("created_at")?,
+        offline_since: row.try_get("offline_since")?,
+        expires_at: row.try_get("expires_at")?,
+        wake_at: row.try_get("wake_at")?,
+        backlog: Backlog { count: row.try_get("count")?, bytes: row.try_get("bytes")? },
+        journal: Vec::from_iter(row.try_get::<Option<Vec<u8>>, _>("first_entry")?.map(Into::into)),
+        parcels: Vec::new(),
+        parked: Default::default(),
+        values: Default::default(),
+        presence: Default::default(),
+    };
+    Ok((row.try_get("slot")?, Box::new(session)))
+}
+
+fn add_parts(session: &mut SessionRecord, mut parts: Vec<Part>) -> Result<(), StoreError> {
+    parts.sort_unstable_by_key(|&(_, table, id, ..)| (table, id));
     let mut joiner = Joiner::default();
-    for (table, id, name, bytes) in parts {
+    for (_, table, id, name, bytes) in parts {
         match table {
             0 => session.journal.extend(joiner.add(bytes, !name.is_empty())),
             1 => session.parcels.push(unpack_parcel(0, &bytes)?.letters),

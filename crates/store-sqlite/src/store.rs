@@ -137,8 +137,6 @@ fn for_writer(options: SqliteConnectOptions) -> SqliteConnectOptions {
         // In KiB: room for the pages of the largest batches.
         .pragma("cache_size", "-16384")
         .pragma("temp_store", "MEMORY")
-        // In pages. A checkpoint copies each page once, however often it was written.
-        .pragma("wal_autocheckpoint", "4000")
         .pragma("journal_size_limit", "67108864")
         // Every size of the store's statements, and the application's besides.
         .statement_cache_capacity(512)

@@ -2,6 +2,7 @@
 
 use std::any::type_name;
 use std::panic::Location;
+use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, ready};
 use futures_util::{FutureExt, TryFutureExt};
@@ -95,7 +96,7 @@ type Adapter = Box<dyn Fn(&Job, &DirectJson) -> Result<Action, Error> + Send + S
 pub(crate) enum Run {
     Stored(Erased<Context>),
     Query(Erased<Message>),
-    Transactional(Box<dyn Transactional>),
+    Transactional(Arc<dyn Transactional>),
 }
 
 /// Decodes a payload, calls a typed function with it, and converts what that returns.

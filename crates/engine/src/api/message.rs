@@ -16,7 +16,7 @@ use crate::server::Server;
 #[derive(Clone)]
 pub struct Message {
     pub(crate) caller: Arc<Caller>,
-    pub(crate) asked: Asked,
+    pub(crate) asked: Arc<Asked>,
     pub(crate) kind: DataKind,
     pub(crate) reply_to: Option<Box<ReplyTo>>,
 }

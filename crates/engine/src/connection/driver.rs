@@ -15,6 +15,7 @@ use matssocket_protocol::ByteString;
 use matssocket_session::{Action, Position};
 use matssocket_transport::{Event, WebSocket};
 use parking_lot::MutexGuard;
+use smallvec::SmallVec;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Sleep, sleep_until};
 
@@ -49,7 +50,7 @@ struct Driver<S> {
     /// Lent to one question at a time, which keeps calls to the authenticator apart.
     peer: Option<Box<Peer>>,
     questions: VecDeque<Question>,
-    errands: Vec<BoxFuture<'static, Done>>,
+    errands: SmallVec<BoxFuture<'static, Done>, 1>,
     /// What came before the session did, newest first.
     early: Vec<Event>,
     topics: BTreeSet<ByteString>,
@@ -64,6 +65,12 @@ struct Tally {
     messages: u64,
     received: u64,
     sent: u64,
+}
+
+struct Acted {
+    /// Something was done, so there may be more to send.
+    any: bool,
+    wants_frame: bool,
 }
 
 /// Why the loop stops.
@@ -90,7 +97,7 @@ fn assemble<S: Io>(seat: Seat, socket: WebSocket<S>, opened: Opened) -> Driver<S
         caller,
         peer: Some(peer),
         questions: VecDeque::new(),
-        errands: Vec::new(),
+        errands: SmallVec::new(),
         early: early.into_iter().rev().collect(),
         topics: BTreeSet::new(),
         timer: None,
@@ -137,13 +144,21 @@ impl<S: Io> Driver<S> {
             link.waker.get_or_insert_with(|| cx.waker().clone());
         }
 
-        let mut steps = 0;
+        let (mut steps, mut starved, mut has_sent) = (0, false, false);
         let reading = loop {
-            let reading = self.act(cx, now)? && !self.is_backed_up();
+            let Acted { any, wants_frame } = self.act(cx, now)?;
+            let reading = wants_frame && !self.is_backed_up();
             steps += 1;
-            let has_read = steps < STEPS_PER_TURN && reading && self.read(cx, now)?;
+            if steps < STEPS_PER_TURN && reading && !starved {
+                starved = !self.read(cx, now)?;
+                if !starved {
+                    has_sent = false;
+                    continue;
+                }
+            }
             // Sending makes room, which may let the session start on something else.
-            if !has_read && (!self.transmit(now)? || steps >= STEPS_PER_TURN) {
+            has_sent = (any || !has_sent) && self.transmit(now)?;
+            if !has_sent || steps >= STEPS_PER_TURN {
                 break reading;
             }
         };
@@ -173,9 +188,9 @@ impl<S: Io> Driver<S> {
         self.socket.queued() >= MAX_UNWRITTEN_BYTES
     }
 
-    /// Does all that the session asks for, and says whether it wants another frame.
-    fn act(&mut self, cx: &mut Context<'_>, now: u64) -> Result<bool, Stop> {
-        let mut next = 0;
+    /// Does all that the session asks for.
+    fn act(&mut self, cx: &mut Context<'_>, now: u64) -> Result<Acted, Stop> {
+        let (mut next, mut any) = (0, false);
         loop {
             // Errands before `next` have been polled, and are waiting.
             while let Some(errand) = self.errands.get_mut(next) {
@@ -184,14 +199,16 @@ impl<S: Io> Driver<S> {
                     Poll::Ready(done) => {
                         drop(self.errands.remove(next));
                         self.take_result(done, now)?;
+                        any = true;
                     }
                 }
             }
             let mut state = lock(&self.live, self.number)?;
             let Some(action) = state.session.poll_action(now) else {
-                return Ok(state.session.wants_frame(now));
+                return Ok(Acted { any, wants_frame: state.session.wants_frame(now) });
             };
             drop(state);
+            any = true;
             self.start(action, now)?;
         }
     }

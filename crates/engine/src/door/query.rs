@@ -57,7 +57,7 @@ impl Target {
         let trace_id = ByteString::from_static("query");
         let message = Message {
             caller: caller.clone(),
-            asked: Asked { key, trace_id, debug: DebugBits::NONE, received_at: now },
+            asked: Arc::new(Asked { key, trace_id, debug: DebugBits::NONE, received_at: now }),
             kind: DataKind::Request { endpoint: self.id.clone(), timeout_ms: None },
             reply_to: None,
         };

@@ -1,7 +1,9 @@
 use std::fmt;
 
 use super::client::{self, ClientExtras};
-use crate::{ClientEnvelope, ServerEnvelope};
+use super::object::Object;
+use super::server;
+use crate::{ClientEnvelope, DebugInfo, DirectJson, MessageId, ServerEnvelope, Settlement};
 
 /// Appends one frame to a buffer.
 ///
@@ -38,6 +40,23 @@ impl<'a> FrameWriter<'a> {
     #[inline]
     pub fn server(&mut self, envelope: &ServerEnvelope) {
         envelope.encode(self.next_item());
+    }
+
+    /// Adds a [`ServerEnvelope::Reply`] that has no `smid` or description, from borrowed parts.
+    #[inline]
+    pub fn direct_reply(
+        &mut self,
+        settlement: Settlement,
+        cmid: &MessageId,
+        trace_id: &str,
+        payload: &DirectJson,
+        debug: Option<&DebugInfo>,
+    ) {
+        let mut object = Object::envelope(self.next_item(), settlement.wire_name());
+        object.id("cmid", cmid);
+        server::debug(&mut object, debug);
+        object.content(trace_id, payload);
+        object.close();
     }
 
     /// Adds a client's envelope.

@@ -48,7 +48,7 @@ impl ServerEnvelope {
 }
 
 #[inline]
-fn debug(envelope: &mut Object<'_>, info: Option<&DebugInfo>) {
+pub(super) fn debug(envelope: &mut Object<'_>, info: Option<&DebugInfo>) {
     if let Some(info) = info.filter(|info| !info.resolved.is_empty()) {
         debug_members(envelope.object("debug", "resd", info.resolved.0.into()), info);
     }

@@ -1,13 +1,14 @@
 //! Handing out work, and taking back the outcomes of messages.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use matssocket_protocol::{ClientData, DataKind, DirectJson};
+use matssocket_protocol::{DataKind, DirectJson};
 
 use super::{Link, Session};
 use crate::action::{Action, Incoming, Ticket};
 use crate::allowance::Allowance;
-use crate::answers::{Answer, Asked};
+use crate::answers::{Answer, Answers};
 use crate::hold::Held;
 use crate::inbox::Kept;
 use crate::outcome::{MessageKey, Outcome};
@@ -38,11 +39,11 @@ impl Session {
             return Some(action);
         }
         let link = self.link.as_mut()?;
-        if let Some(id) = link.answers.poll_recall() {
+        if let Some(id) = link.answers.in_use().and_then(Answers::poll_recall) {
             return Some(Action::Recall(id));
         }
         let (topic, after) =
-            link.feed.poll_read(self.config.limits.max_queued_publication_bytes)?;
+            link.feed.in_use()?.poll_read(self.config.limits.max_queued_publication_bytes)?;
         Some(Action::ReadTopic { topic, after })
     }
 
@@ -102,10 +103,10 @@ impl Session {
     fn take_held(&mut self, held: (Held, usize), now: u64) -> Option<Action> {
         let link = self.link.as_mut()?;
         match held {
-            (Held::Message { key, data, received_at }, weight) => {
-                let ClientData { kind, trace_id, payload, debug, flaw, .. } = data;
-                let debug = debug & link.gate.allowed_debug();
-                let asked = Asked { key, trace_id, debug, received_at };
+            (Held::Message { mut asked, kind, payload, flaw }, weight) => {
+                if !asked.debug.is_empty() {
+                    Arc::make_mut(&mut asked).debug = asked.debug & link.gate.allowed_debug();
+                }
                 self.load.tickets += 1;
                 self.load.running += 1;
                 self.load.handling_bytes += weight;
@@ -135,13 +136,13 @@ impl Session {
     ) -> Option<Action> {
         let mut reply_to = None;
         if let DataKind::Reply { smid, .. } = &kind {
-            reply_to = self.outbox.begin_answer(smid);
+            reply_to = self.outbox.in_use().and_then(|outbox| outbox.begin_answer(smid));
             if reply_to.is_none() {
                 // Clients resend old replies, even into a later session.
                 self.settle(ticket, Outcome::Accepted, now);
                 return None;
             }
-            ticket.answers = Some(smid.clone());
+            ticket.answers = Some(Box::new(smid.clone()));
         }
         Some(Action::Handle(Incoming { ticket, kind, payload, reply_to }))
     }
@@ -171,11 +172,11 @@ impl Session {
             return false;
         }
         // What is kept until ACK2 must not keep its frame alive.
-        let kept = match outcome.clone() {
+        let kept = match &outcome {
             Outcome::Replied(settlement, payload) => {
-                Outcome::Replied(settlement, payload.detached())
+                Outcome::Replied(*settlement, payload.to_detached())
             }
-            other => other,
+            other => other.clone(),
         };
         self.load.unwritten_bytes += ticket.weight + outcome.body_len();
         if let Some(smid) = &ticket.answers {

@@ -20,11 +20,12 @@ use crate::gate::{Access, Gate};
 use crate::handshake::Greeting;
 use crate::hold::{Held, Hold, Sub};
 use crate::inbox::{Inbox, Memory};
-use crate::journal::{Journal, Record};
+use crate::journal::{Journal, Journaled, Record};
 use crate::limits::Limits;
 use crate::outbox::Outbox;
 use crate::outcome::Outcome;
 use crate::push::{Command, Letter, Parcel, Push, PushKind, Undelivered};
+use crate::sparse::Sparse;
 use crate::stored::{FormatError, decode_stored_all};
 use crate::subscriptions::Subscriptions;
 use crate::write::Changes;
@@ -38,8 +39,8 @@ pub struct Session {
     id: SessionId,
     config: Arc<Config>,
     inbox: Inbox,
-    outbox: Outbox,
-    subscriptions: Subscriptions,
+    outbox: Sparse<Outbox>,
+    subscriptions: Sparse<Subscriptions>,
     journal: Journal,
     /// Parcels that have been taken in, and that the next write deletes.
     collected: BTreeSet<u64>,
@@ -128,12 +129,12 @@ struct Link {
     /// When it began, until the inbox has been cleared of what earlier connections left.
     unswept_since: Option<u64>,
     gate: Gate,
-    hold: Hold,
+    hold: Sparse<Hold>,
     /// The client's replies. They never wait behind other messages, whose handlers may be waiting
     /// for them.
-    replies: Hold,
-    answers: Answers,
-    feed: Feed,
+    replies: Sparse<Hold>,
+    answers: Sparse<Answers>,
+    feed: Sparse<Feed>,
     /// The SUBs that the driver is working on. Everything behind them waits.
     subscribing: Vec<Sub>,
     /// Topics that the driver has yet to hear are revoked.
@@ -167,8 +168,8 @@ impl Session {
             id,
             config,
             inbox: Inbox::default(),
-            outbox: Outbox::default(),
-            subscriptions: Subscriptions::default(),
+            outbox: Sparse::default(),
+            subscriptions: Sparse::default(),
             journal: Journal::restored(journal),
             collected: BTreeSet::new(),
             writes: Writes::default(),
@@ -184,8 +185,8 @@ impl Session {
             decode_stored_all(entry)?.into_iter().for_each(|record| session.replay(record));
         }
         session.handle_parcels(parcels);
-        if interrupted {
-            session.outbox.assume_sent();
+        if interrupted && let Some(outbox) = session.outbox.in_use() {
+            outbox.assume_sent();
         }
         session.end_connection();
         session.expire(now);
@@ -229,11 +230,11 @@ impl Session {
             activity: Activity::default(),
             unswept_since: Some(now),
             gate: Gate::new(access),
-            hold: Hold::default(),
-            replies: Hold::default(),
+            hold: Sparse::default(),
+            replies: Sparse::default(),
             revoked: Vec::new(),
-            answers: Answers::default(),
-            feed: Feed::default(),
+            answers: Sparse::default(),
+            feed: Sparse::default(),
             subscribing: Vec::new(),
             requested_debug: greeting.debug.unwrap_or_default(),
         });
@@ -249,21 +250,26 @@ impl Session {
     /// Detaches the connection. Running handlers go on; the client resends what was waiting.
     pub fn disconnect(&mut self) {
         let Some(mut link) = self.link.take() else { return };
-        while let Some((held, _)) = link.hold.pop().or_else(|| link.replies.pop()) {
-            if let Held::Message { key, .. } = held {
-                self.inbox.abandon(&key);
+        for hold in [link.hold.in_use(), link.replies.in_use()].into_iter().flatten() {
+            while let Some((held, _)) = hold.pop() {
+                if let Held::Message { asked, .. } = held {
+                    self.inbox.abandon(&asked.key);
+                }
             }
         }
         self.end_connection();
     }
 
     fn end_connection(&mut self) {
-        self.writes.wanted |= self.outbox.end_connection(self.config.limits.max_delivery_attempts);
-        self.writes.wanted |= self.subscriptions.become_absent();
+        let attempts = self.config.limits.max_delivery_attempts;
+        self.writes.wanted |= self.outbox.in_use().is_some_and(|it| it.end_connection(attempts));
+        self.writes.wanted |= self.subscriptions.in_use().is_some_and(Subscriptions::become_absent);
     }
 
     fn expire(&mut self, now: u64) {
-        self.writes.wanted |= self.outbox.expire(self.config.store_time(now));
+        if let Some(outbox) = self.outbox.in_use() {
+            self.writes.wanted |= outbox.expire(self.config.store_time(now));
+        }
     }
 
     /// Ends the session for good. Handlers that are still running will have no effect.
@@ -378,18 +384,26 @@ impl Session {
             self.outbox.abandon();
         } else {
             (changes.park, changes.unpark) = self.inbox.take_parking(&self.config.limits);
-            if parting.is_some() {
-                self.outbox.record_sends();
+            if parting.is_some()
+                && let Some(outbox) = self.outbox.in_use()
+            {
+                outbox.record_sends();
             }
-            changes.journal =
-                self.journal.write([&mut self.inbox, &mut self.outbox, &mut self.subscriptions]);
+            changes.journal = self.journal.write([
+                Some(&mut self.inbox),
+                self.outbox.in_use().map(|part| part as &mut dyn Journaled),
+                self.subscriptions.in_use().map(|part| part as &mut dyn Journaled),
+            ]);
         }
-        let (settled, undelivered) = self.outbox.take_departures();
+        let (settled, undelivered) = self.outbox.in_use().map_or_default(Outbox::take_departures);
         changes.settled = settled;
         let undelivered = (undelivered.into_iter())
             .map(|(push, fate)| Undelivered { session: self.id.clone(), push, fate })
             .collect();
-        let (presence, wake_at) = (self.subscriptions.take_presence(), self.outbox.next_deadline());
+        let presence = self.subscriptions.in_use().map_or_default(Subscriptions::take_presence);
+        let wake_at = self.outbox.next_deadline();
+        self.outbox.free_if_blank();
+        self.subscriptions.free_if_blank();
         Write { changes, undelivered, presence, wake_at, parting }
     }
 
@@ -398,8 +412,8 @@ impl Session {
         self.writes.committed = self.writes.taken;
         self.load.committing_bytes = 0;
         let ack_due = self.ack_due(now);
-        if let Some(link) = &mut self.link {
-            link.answers.handle_committed(self.writes.committed, ack_due);
+        if let Some(answers) = self.link.as_mut().and_then(|link| link.answers.in_use()) {
+            answers.handle_committed(self.writes.committed, ack_due);
         }
     }
 
@@ -407,10 +421,10 @@ impl Session {
     fn answer(&mut self, write: u64, answer: Answer, now: u64) {
         let ack_due = self.ack_due(now);
         match &mut self.link {
-            Some(link) if write <= self.writes.committed => {
-                link.answers.now(answer, ack_due, link.hold.len());
+            Some(Link { answers, hold, .. }) if write <= self.writes.committed => {
+                answers.now(answer, ack_due, hold.len());
             }
-            Some(link) => link.answers.after_write(write, answer, link.hold.len()),
+            Some(Link { answers, hold, .. }) => answers.after_write(write, answer, hold.len()),
             None => {}
         }
     }

@@ -1,5 +1,6 @@
 //! Frames from the client.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use matssocket_protocol::{
@@ -100,7 +101,7 @@ impl Session {
 
     pub(super) fn receive(
         &mut self,
-        envelopes: Vec<ClientEnvelope>,
+        mut envelopes: Vec<ClientEnvelope>,
         frame_bytes: usize,
         now: u64,
     ) -> Result<(), Close> {
@@ -120,20 +121,20 @@ impl Session {
             return Err(overwhelmed());
         }
         let messages = envelopes.iter().filter(|e| matches!(e, ClientEnvelope::Data(_))).count();
-        link.hold.reserve(messages);
-        self.inbox.expect(messages);
+        if messages > 0 {
+            link.hold.reserve(messages);
+            self.inbox.expect(messages);
+        }
         let held_before = [link.hold.len(), link.replies.len()];
         let mut uncharged = frame_bytes;
 
         // ACK2s go last, or a resend that shares a frame with its own ACK2 would look new.
-        let mut ack2s = Vec::new();
-        for envelope in envelopes {
+        for envelope in envelopes.extract_if(.., |e| !matches!(e, ClientEnvelope::Ack2(_))) {
             match envelope {
                 ClientEnvelope::Data(data) => {
                     let overflow = if is_reply(&data) { replies_full } else { hold_full };
                     uncharged = uncharged.saturating_sub(self.receive_data(data, overflow, now)?);
                 }
-                ClientEnvelope::Ack2(ids) => ack2s.push(ids),
                 ClientEnvelope::Ack(ids) => self.receive_acks(ids, None, now)?,
                 ClientEnvelope::Nack { ids, description } => {
                     let cut = |text: ByteString| {
@@ -144,14 +145,17 @@ impl Session {
                 other => self.receive_on_link(other, now)?,
             }
         }
-        for ids in ack2s {
+        for envelope in &envelopes {
+            let ClientEnvelope::Ack2(ids) = envelope else { continue };
             for cmid in ids {
                 self.inbox.confirm(cmid, self.connection, self.writes.committed);
             }
         }
         if let Some(link) = self.link.as_mut().filter(|_| messages > 0) {
             for (hold, before) in [&mut link.hold, &mut link.replies].into_iter().zip(held_before) {
-                hold.surcharge(if hold.len() > before { uncharged } else { 0 });
+                if hold.len() > before {
+                    hold.surcharge(uncharged);
+                }
             }
         }
         Ok(())
@@ -169,7 +173,7 @@ impl Session {
                 let debug = data.debug & link.gate.allowed_debug();
                 // The copy lets go of the frame, which the answer may outlive.
                 let trace_id = ByteString::from(&*data.trace_id);
-                let asked = Asked { key, trace_id, debug, received_at: now };
+                let asked = Arc::new(Asked { key, trace_id, debug, received_at: now });
                 // The write that parks a reply may be the one under way.
                 let parked = matches!(kept, Kept::Parked { .. });
                 let write = if parked { self.writes.taken } else { write };
@@ -187,7 +191,9 @@ impl Session {
                 let text_bytes = data.payload.len() + data.trace_id.len();
                 // The inbox has a third copy of the id.
                 let id_bytes = 3 * key.cmid.heap_bytes();
-                hold.push(Held::Message { key, data, received_at: now }, text_bytes + id_bytes);
+                let ClientData { kind, trace_id, payload, debug, flaw, .. } = data;
+                let asked = Arc::new(Asked { key, trace_id, debug, received_at: now });
+                hold.push(Held::Message { asked, kind, payload, flaw }, text_bytes + id_bytes);
                 return Ok(text_bytes);
             }
         }
@@ -203,10 +209,10 @@ impl Session {
     ) -> Result<(), Close> {
         for smid in ids {
             check_id("smid", &smid)?;
-            self.writes.wanted |= match &refusal {
-                Some(description) => self.outbox.refuse(&smid, description),
-                None => self.outbox.acknowledge(&smid),
-            };
+            self.writes.wanted |= self.outbox.in_use().is_some_and(|outbox| match &refusal {
+                Some(description) => outbox.refuse(&smid, description),
+                None => outbox.acknowledge(&smid),
+            });
             // An unknown id may be one whose removal is still being committed.
             self.answer(self.writes.latest(), Answer::Ack2(smid), now);
         }

@@ -139,7 +139,8 @@ impl Session {
             }
             None => {
                 let revoked = |stored| Subscription { revoked: true, ..stored };
-                self.subscriptions.set(&topic, self.subscriptions.get(&topic).map(revoked));
+                let revoked = self.subscriptions.get(&topic).map(revoked);
+                self.subscriptions.set(&topic, revoked);
             }
         }
     }

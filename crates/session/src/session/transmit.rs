@@ -7,6 +7,7 @@ use matssocket_protocol::{
 };
 
 use super::Session;
+use crate::outbox::Outbox;
 use crate::push::{Push, PushKind};
 use crate::run::FRAME_TARGET_BYTES;
 
@@ -21,14 +22,16 @@ impl Session {
             return frame.finish();
         }
 
-        // A deadline further off than the delay means that the clock was set back.
-        let latest = now + self.config.limits.ack_delay.as_millis() as u64;
-        let sends_outbox = link.gate.is_outbox_cleared();
-        // An ACK must not share a frame with its reply.
-        link.answers
-            .release_acks(&self.inbox, |due| !sends_outbox && (due <= now || due > latest + 1000));
-        let node = &self.config.node;
-        link.answers.transmit(&mut frame, &mut link.gate, now, node);
+        let (sends_outbox, node) = (link.gate.is_outbox_cleared(), &self.config.node);
+        if let Some(answers) = link.answers.in_use() {
+            // A deadline further off than the delay means that the clock was set back.
+            let latest = now + self.config.limits.ack_delay.as_millis() as u64;
+            // An ACK must not share a frame with its reply.
+            answers.release_acks(&self.inbox, |due| {
+                !sends_outbox && (due <= now || due > latest + 1000)
+            });
+            answers.transmit(&mut frame, &mut link.gate, now, node);
+        }
 
         let answers_end = frame.len();
         if sends_outbox && link.gate.releases_payload(now) {
@@ -37,13 +40,19 @@ impl Session {
             // The outbox and the feed each get a share of every frame, so neither can be starved.
             let full = frame.len() + FRAME_TARGET_BYTES;
             while frame.len() < full
-                && let Some(push) = self.outbox.next_unsent()
+                && let Some(push) = self.outbox.in_use().and_then(Outbox::next_unsent)
             {
                 frame.server(&envelope(push, debug, sent));
             }
         }
         link.gate.outbox_batch_sent();
-        link.feed.transmit(&mut frame, &mut link.gate, self.writes.committed, now);
+        if let Some(feed) = link.feed.in_use() {
+            feed.transmit(&mut frame, &mut link.gate, self.writes.committed, now);
+        }
+        link.hold.free_if_blank();
+        link.replies.free_if_blank();
+        link.answers.free_if_blank();
+        link.feed.free_if_blank();
 
         if frame.len() > answers_end {
             link.activity.payload = Some(now);

@@ -18,6 +18,7 @@ pub(super) async fn apply(
     batch: &Batch,
     searching: &[usize],
     new: Vec<NewJob>,
+    now: u64,
     receipt: &mut Receipt,
 ) -> sqlx::Result<()> {
     let (node, lanes) = (batch.node.key, plan::lanes(&new));
@@ -40,7 +41,7 @@ pub(super) async fn apply(
     let mut ids = Vec::with_capacity(new.len());
     for portion in Vec::from_iter(portions(&new, |job| job.body.len())) {
         let places = &placements[ids.len()..][..portion.len()];
-        ids.extend(jobs::add(db, node, portion, places).await?);
+        ids.extend(jobs::add(db, node, portion, places, now).await?);
     }
     plan::report_jobs(receipt, ids.into_iter().map(JobId).zip(new), &placements);
     Ok(())

@@ -61,7 +61,7 @@ pub(super) async fn apply(
     }
     // These come last, since other nodes are the most likely to wait for them.
     topics::publish(db, sorted.topics, &batch.open_topics, &mut receipt).await?;
-    leases::apply(db, schema, batch, &survey.fruitful, sorted.jobs, &mut receipt).await?;
+    leases::apply(db, schema, batch, &survey.fruitful, sorted.jobs, now, &mut receipt).await?;
     Ok(receipt)
 }
 

@@ -12,10 +12,13 @@ const COUNT_FAILURES: &str = "
     FROM unnest($2, $3, $4) AS f (id, count, cause)
     WHERE j.id = ANY (ARRAY[f.id]) AND holder IS NOT DISTINCT FROM $1";
 
+/// A row for each id would cost both sides about as much as the deletion.
 const DELETE: &str = "
-    DELETE FROM jobs WHERE id = ANY ($2)
-        AND (holder IS NOT DISTINCT FROM $1 OR num_nulls(lane, died_at) = 2 AND id + 0 = ANY ($3))
-    RETURNING id";
+    WITH deleted AS (
+        DELETE FROM jobs WHERE id = ANY ($2) AND (holder IS NOT DISTINCT FROM $1
+            OR num_nulls(lane, died_at) = 2 AND id + 0 = ANY ($3))
+        RETURNING id)
+    SELECT ARRAY(SELECT id FROM deleted)";
 
 const LET_GO: &str = "
     UPDATE jobs j SET holder = NULL, attempts = attempts + num_nonnulls(e.cause),
@@ -50,11 +53,11 @@ pub(crate) async fn apply(
         batch.completions.iter().partition(|each| each.ending == JobEnding::Done);
     let mut passed = HashSet::<i64>::with_capacity(batch.completions.len());
     if !done.is_empty() {
-        let deleted = sqlx::query_scalar::<_, i64>(DELETE)
+        let deleted = sqlx::query_scalar::<_, Vec<i64>>(DELETE)
             .bind(node)
             .bind(column(&done, |done| done.job.0))
             .bind(column(done.iter().filter(|done| done.forced), |done| done.job.0))
-            .fetch_all(&mut *db);
+            .fetch_one(&mut *db);
         passed.extend(deleted.await?);
     }
     if !kept.is_empty() {

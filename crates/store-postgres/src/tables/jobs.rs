@@ -158,11 +158,16 @@ pub(crate) async fn add(
     node: NodeKey,
     jobs: &[NewJob],
     placements: &[Placement],
+    now: u64,
 ) -> sqlx::Result<Vec<i64>> {
     const ADD: &str = "
-        INSERT INTO jobs (service, lane, body, holder, behind, expires_at, long_service)
-        SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7)
-        RETURNING id";
+        WITH added AS (
+            INSERT INTO jobs (
+                service, lane, body, holder, behind, expires_at, long_service, created_at)
+            SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6),
+                unnest($7), $8
+            RETURNING id)
+        SELECT ARRAY(SELECT id FROM added)";
     sqlx::query_scalar(ADD)
         .bind(column(jobs, |job| key(&job.service)))
         .bind(column(jobs, |job| job.lane))
@@ -171,7 +176,8 @@ pub(crate) async fn add(
         .bind(column(placements, |place| *place == Placement::Behind))
         .bind(column(jobs, |job| job.expires_at.map(time)))
         .bind(column(jobs, |job| overflow(&job.service)))
-        .fetch_all(db)
+        .bind(time(now))
+        .fetch_one(db)
         .await
 }
 
