@@ -61,5 +61,5 @@ pub use sink::{Attachment, EventSink, SinkError, sink_fn};
 pub use sink_set::{SINK_QUEUE_BYTES, SINK_QUEUE_EVENTS, SinkSet};
 
 #[cfg(all(doctest, feature = "postgres"))]
-#[doc = include_str!("../../../docs/event-bus.md")]
+#[doc = include_str!("../README.md")]
 struct Manual;

@@ -40,5 +40,5 @@ pub use packet::{Head, Kind, Packet};
 
 /// The manual's snippets are doctests.
 #[cfg(all(doctest, feature = "client", feature = "server"))]
-#[doc = include_str!("../../../docs/hmtp.md")]
+#[doc = include_str!("../README.md")]
 struct Manual;

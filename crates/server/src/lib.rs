@@ -53,7 +53,7 @@ pub use open::{BackendOptions, open};
 mod manual {
     macro_rules! pages {
         ($($name:ident),+) => {$(
-            #[doc = include_str!(concat!("../../../docs/", stringify!($name), ".md"))]
+            #[doc = include_str!(concat!("../docs/", stringify!($name), ".md"))]
             mod $name {}
         )+};
     }
