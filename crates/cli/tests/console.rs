@@ -38,14 +38,18 @@ fn an_operator_watches_and_mends_a_server_through_the_console() {
     );
     std::fs::write(dir.path().join("matssocket.toml"), config).unwrap();
     let binary = env!("CARGO_BIN_EXE_matssocket");
-    let server = Process::spawn(Command::new(binary).current_dir(&dir).arg("serve"));
-    let url = |scheme| server.wait_for_line(scheme).rsplit(' ').next().unwrap().to_owned();
+    let serve = || Process::spawn(Command::new(binary).current_dir(&dir).arg("serve"));
+    let (server, other) = (serve(), serve());
+    let url = |server: &Process, scheme| {
+        server.wait_for_line(scheme).rsplit(' ').next().unwrap().to_owned()
+    };
 
     let setting = json!({
         "executablePath": find_program("chromium"),
         "binary": binary,
-        "socketUrl": url("ws://"),
-        "consoleUrl": url("http://"),
+        "socketUrl": url(&server, "ws://"),
+        "consoleUrl": url(&server, "http://"),
+        "otherConsoleUrl": url(&other, "http://"),
         "backEndPort": back_end_port,
         "password": PASSWORD,
         "apiKey": API_KEY,

@@ -4,29 +4,28 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
+use axum::{Json, Router};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::Problem;
 use super::extract::Body;
 use crate::config::{self, Password};
 use crate::tools::random_secret;
 
-const COOKIE: &str = "matssocket_console";
-const LOGIN_LIFETIME: Duration = Duration::from_secs(12 * 3600);
+const LOGIN_LIFETIME: Duration = Duration::from_hours(12);
 const MAX_LOGINS: usize = 256;
 
 /// A wrong password holds up all logins for this long, which makes guessing slow.
 const PENALTY: Duration = Duration::from_millis(500);
 
-/// The console sends it with every call. A page from another origin cannot, so it cannot ride on
-/// the cookie, even from another port of the same host.
+/// Holds a login's token. A cookie would also go to every other port of the host.
 const CONSOLE_HEADER: &str = "x-matssocket-console";
 
 pub(super) struct Access {
@@ -34,17 +33,15 @@ pub(super) struct Access {
     password: Option<Password<12>>,
     logins: Mutex<VecDeque<(Password<0>, Instant)>>,
     closed_until: tokio::sync::Mutex<Instant>,
-    tls: bool,
 }
 
 impl Access {
-    pub(super) fn new(config: &config::Admin, tls: bool) -> Self {
+    pub(super) fn new(config: &config::Admin) -> Self {
         Self {
             api_keys: config.api_keys.iter().map(|key| (**key).clone()).collect(),
             password: config.console_password.as_deref().cloned(),
             logins: Mutex::default(),
             closed_until: Instant::now().into(),
-            tls,
         }
     }
 
@@ -63,23 +60,10 @@ impl Access {
                 .any(|(token, since)| since.elapsed() < LOGIN_LIFETIME && token.is(offered))
         })
     }
-
-    fn cookie(&self, value: &str, lifetime: Duration) -> impl IntoResponse + use<> {
-        let (seconds, secure) = (lifetime.as_secs(), if self.tls { "; Secure" } else { "" });
-        let cookie =
-            format!("{COOKIE}={value}; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}");
-        (StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie)])
-    }
 }
 
 fn login_token(headers: &HeaderMap) -> Option<&str> {
-    let cookies = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
-    let mut cookies = cookies
-        .flat_map(|cookies| cookies.split(';'))
-        .filter_map(|cookie| cookie.trim().split_once('='));
-    cookies
-        .find_map(|(name, value)| (name == COOKIE).then_some(value))
-        .filter(|_| headers.contains_key(CONSOLE_HEADER))
+    headers.get(CONSOLE_HEADER)?.to_str().ok()
 }
 
 pub(super) async fn require(
@@ -128,12 +112,12 @@ async fn log_in(
     let mut logins = access.logins.lock();
     logins.truncate(MAX_LOGINS - 1);
     logins.push_front((Password(token.clone()), Instant::now()));
-    Ok(access.cookie(&token, LOGIN_LIFETIME))
+    Ok(Json(json!({ "token": token })))
 }
 
-async fn log_out(State(access): State<Arc<Access>>, headers: HeaderMap) -> impl IntoResponse {
+async fn log_out(State(access): State<Arc<Access>>, headers: HeaderMap) -> StatusCode {
     if let Some(offered) = login_token(&headers) {
         access.logins.lock().retain(|(token, _)| !token.is(offered));
     }
-    access.cookie("", Duration::ZERO)
+    StatusCode::NO_CONTENT
 }

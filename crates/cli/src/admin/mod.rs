@@ -29,13 +29,8 @@ struct Admin {
     cluster: Arc<Cluster>,
 }
 
-pub(crate) fn router(
-    server: &Server,
-    config: &config::Admin,
-    tls: bool,
-    metrics: PrometheusHandle,
-) -> Router {
-    let access = Arc::new(Access::new(config, tls));
+pub(crate) fn router(server: &Server, config: &config::Admin, metrics: PrometheusHandle) -> Router {
+    let access = Arc::new(Access::new(config));
     let admin = Admin { server: server.clone(), cluster: Cluster::join(server) };
     // A message of the largest size has to fit, with what goes around it.
     let body_limit =

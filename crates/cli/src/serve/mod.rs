@@ -109,8 +109,7 @@ async fn serve_until_stopped(options: Options) -> anyhow::Result<()> {
         let links = broker.service(&server).compression(compression);
         public_routes = public_routes.route_service(hmtp::DEFAULT_PATH, links);
     }
-    let private_routes =
-        admin::router(&server, &config.admin, admin_tls.is_some(), telemetry.metrics.clone());
+    let private_routes = admin::router(&server, &config.admin, telemetry.metrics.clone());
     let with = |tls: Option<Tls>| tls.into_iter().fold(ServeOptions::default(), ServeOptions::tls);
     tokio::join!(
         serve(public, public_routes, with(tls), server.stopped()),

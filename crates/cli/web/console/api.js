@@ -75,6 +75,8 @@
 /** @typedef {Record<string, string | number | null | undefined>} Query */
 
 const TIMEOUT_MS = 15_000;
+/** Storage is apart for each origin, and a proxy may put several consoles on one. */
+const LOGIN_KEY = `matssocket login ${import.meta.url}`;
 
 /** Why a call failed. Its status is 0 if there was no answer. */
 export class ApiError extends Error {
@@ -104,7 +106,7 @@ export function get(path, query = {}) {
  */
 export async function call(method, path, { query = {}, body } = {}) {
   const url = path.map(encodeURIComponent).join("/") + queryString(query);
-  const headers = { "x-matssocket-console": "1" };
+  const headers = { "x-matssocket-console": localStorage.getItem(LOGIN_KEY) ?? "" };
   const request = { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(TIMEOUT_MS) };
   const unreachable = () => Promise.reject(new ApiError(0, "the server does not answer"));
   const response = await fetch(url, request).catch(unreachable);
@@ -112,6 +114,17 @@ export async function call(method, path, { query = {}, body } = {}) {
   const answer = response.headers.get("content-type")?.includes("json") ? JSON.parse(text, exactly) : null;
   if (response.ok) return answer;
   throw new ApiError(response.status, answer?.detail ?? `the server answered ${response.status}`);
+}
+
+/** @param {string} password */
+export async function logIn(password) {
+  const { token } = await call("POST", ["login"], { body: { password } });
+  localStorage.setItem(LOGIN_KEY, token);
+}
+
+export async function logOut() {
+  await call("POST", ["logout"]);
+  localStorage.removeItem(LOGIN_KEY);
 }
 
 /**

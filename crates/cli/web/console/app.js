@@ -2,7 +2,7 @@
 
 import { element, show } from "../view.js";
 import { actions } from "./actions.js";
-import { ApiError, call, get } from "./api.js";
+import { ApiError, get, logIn, logOut } from "./api.js";
 import { Cluster } from "./cluster.js";
 import { h, patch } from "./dom.js";
 import { counted } from "./format.js";
@@ -138,7 +138,7 @@ login.onsubmit = async (event) => {
   event.preventDefault();
   show("refusal", "");
   try {
-    await call("POST", ["login"], { body: { password: login.password.value } });
+    await logIn(login.password.value);
   } catch (error) {
     show("refusal", /** @type {Error} */ (error).message);
     return login.password.select();
@@ -148,7 +148,7 @@ login.onsubmit = async (event) => {
   refresh();
 };
 
-element("log-out").onclick = () => call("POST", ["logout"]).then(showLogin, (error) => showProblem(error.message));
+element("log-out").onclick = () => logOut().then(showLogin, (error) => showProblem(error.message));
 actions.addEventListener("done", refresh);
 addEventListener("hashchange", refresh);
 document.addEventListener("visibilitychange", refresh);

@@ -13,7 +13,7 @@ import { chromium } from "playwright-core";
 import { Cluster } from "../console/cluster.js";
 import { MatsSocket } from "../matssocket.js";
 
-const { executablePath, binary, socketUrl, consoleUrl, backEndPort, password, apiKey } = JSON.parse(process.argv[2]);
+const { executablePath, binary, socketUrl, consoleUrl, otherConsoleUrl, backEndPort, password, apiKey } = JSON.parse(process.argv[2]);
 /** @param {string} text */
 const markup = (text) => `<img src=icon.svg><mark>${text}</mark>&amp;`;
 
@@ -34,7 +34,7 @@ const browser = await chromium.launch({
   executablePath,
   args: ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
 });
-const page = await browser.newPage();
+const page = await (await browser.newContext()).newPage();
 page.setDefaultTimeout(20_000);
 
 /** @type {string[]} */
@@ -64,6 +64,20 @@ test("only the right password opens the console", async () => {
   await see("The password is wrong.");
   assert.equal(await page.isVisible("nav"), false);
   await logIn(password);
+  await page.getByRole("cell", { name: "only-node" }).waitFor();
+});
+
+test("a server on another port of the host has a login of its own, and never sees this one", async () => {
+  const token = await (await page.waitForRequest(/api\/nodes/)).headerValue("x-matssocket-console");
+  const other = await page.context().newPage();
+  const firstCall = other.waitForRequest(/api\//);
+  await other.goto(otherConsoleUrl);
+  const headers = await (await firstCall).allHeaders();
+  assert.ok(token && !headers.cookie && !JSON.stringify(headers).includes(token));
+  await logIn(password, other);
+  await other.getByText("1 node live").waitFor();
+  await other.close();
+  await page.reload();
   await page.getByRole("cell", { name: "only-node" }).waitFor();
 });
 
@@ -191,8 +205,12 @@ test("a hidden tab does not poll", async () => {
 });
 
 test("a logout lasts, and a broken connection is reported until it is back", async () => {
+  const headers = (await page.waitForRequest(/api\/nodes/)).headers();
+  const status = async () => (await fetch(`${consoleUrl}api/nodes`, { headers })).status;
+  assert.equal(await status(), 200);
   await press("Log out");
   await page.getByLabel("Password").waitFor();
+  assert.equal(await status(), 401);
   await page.reload();
   await logIn(password);
   await see("1 node live");
@@ -224,9 +242,9 @@ async function api(method, path, body) {
 }
 
 /** @param {string} typed */
-async function logIn(typed) {
-  await page.getByLabel("Password").fill(typed);
-  await page.keyboard.press("Enter");
+async function logIn(typed, tab = page) {
+  await tab.getByLabel("Password").fill(typed);
+  await tab.keyboard.press("Enter");
 }
 
 /** @param {string} name */
