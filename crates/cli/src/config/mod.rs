@@ -1,6 +1,7 @@
 //! The configuration file: what it can say.
 
 mod pattern;
+mod rule;
 mod source;
 mod validate;
 mod values;
@@ -10,13 +11,13 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
-use matssocket_auth::{Algorithm, Claims};
-use matssocket_server::{BackendOptions, Identity, Limits};
+use matssocket_auth::Algorithm;
+use matssocket_server::{BackendOptions, Limits};
 use matssocket_webhook::Secret;
 use serde::Deserialize;
 use toml::Spanned;
 
-pub(crate) use pattern::TopicPattern;
+pub(crate) use rule::{RequiredClaims, Rule};
 pub(crate) use source::{ConfigArgs, ConfigError, Loaded, Problem};
 pub(crate) use values::{HttpUrl, List, LogFilter, Network, Origin, Parsed, Password, Period};
 
@@ -135,14 +136,6 @@ pub(crate) struct Endpoint {
     pub(crate) pass_claims: List<String>,
 }
 
-#[derive(Deserialize, Clone)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Rule {
-    pub(crate) pattern: List<Parsed<TopicPattern>>,
-    #[serde(default)]
-    pub(crate) claims: RequiredClaims,
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Hmtp {
@@ -151,10 +144,6 @@ pub(crate) struct Hmtp {
     #[serde(default)]
     pub(crate) reach: Vec<Rule>,
 }
-
-/// Each named claim must have one of its listed values.
-#[derive(Deserialize, Default, Clone)]
-pub(crate) struct RequiredClaims(BTreeMap<String, List<values::Scalar>>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -174,22 +163,6 @@ pub(crate) enum Event {
     Ended,
     #[serde(rename = "push.undelivered")]
     Undelivered,
-}
-
-impl Rule {
-    pub(crate) fn allows(&self, identity: &Identity, name: &str) -> bool {
-        let claims = Claims::of(identity);
-        self.pattern.iter().any(|pattern| pattern.matches(name, identity.user_id(), claims))
-            && self.claims.are_met_by(claims)
-    }
-}
-
-impl RequiredClaims {
-    pub(crate) fn are_met_by(&self, claims: &Claims) -> bool {
-        self.0
-            .iter()
-            .all(|(name, allowed)| allowed.iter().any(|value| claims.contains(name, &value.0)))
-    }
 }
 
 impl Config {

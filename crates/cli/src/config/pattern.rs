@@ -1,6 +1,7 @@
 //! Patterns of topic names, such as `user:{user}` or `team:{claim:teams}:*`.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::str::FromStr;
 
 use matssocket_auth::Claims;
@@ -9,13 +10,14 @@ use matssocket_auth::Claims;
 /// A `*` at the end stands for anything.
 #[derive(Clone)]
 pub(crate) struct TopicPattern {
+    text: String,
     parts: Vec<Part>,
     open_ended: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 enum Part {
-    Text(String),
+    Char(char),
     User,
     Claim(String),
 }
@@ -30,21 +32,50 @@ impl TopicPattern {
             return self.open_ended || topic.is_empty();
         };
         let values = match part {
-            Part::Text(text) => vec![Cow::from(text)],
+            Part::Char(c) => {
+                let rest = topic.strip_prefix(*c);
+                return rest.is_some_and(|rest| self.matches_from(later, rest, user, claims));
+            }
             Part::User => vec![Cow::from(user)],
             Part::Claim(name) => claims.values(name),
         };
         // With `user:{user}:*`, a user named `alice:inbox` would otherwise reach into Alice's topics.
-        let separator = match (part, later) {
-            (Part::User | Part::Claim(_), [Part::Text(next), ..]) => next.chars().next(),
-            _ => None,
-        };
+        let separator = separator(later);
         let usable = values
             .iter()
             .filter(|value| !value.is_empty() && !separator.is_some_and(|c| value.contains(c)));
         usable
             .filter_map(|value| topic.strip_prefix(&**value))
             .any(|rest| self.matches_from(later, rest, user, claims))
+    }
+
+    /// Whether one topic might fit both, with a different user or claim value in each.
+    /// `user:al:inbox` is Al's by `user:{user}:*`, and somebody else's by `user:{user}`.
+    pub(crate) fn clashes_with(&self, other: &Self) -> bool {
+        let is_shared = |part: &&Part| !matches!(part, Part::Char(_)) && other.parts.contains(part);
+        self.parts.iter().filter(is_shared).any(|owner| !agree_on(owner, &self.parts, &other.parts))
+    }
+}
+
+/// Whether every topic that fits both has the same text for `owner` in each. In doubt, no.
+fn agree_on(owner: &Part, one: &[Part], other: &[Part]) -> bool {
+    let ([a, one @ ..], [b, other @ ..]) = (one, other) else { return false };
+    match (a, b) {
+        (Part::Char(a), Part::Char(b)) => a != b || agree_on(owner, one, other),
+        (Part::Char(_), _) | (_, Part::Char(_)) => false,
+        _ if separator(one) != separator(other) => false,
+        _ => (a == owner && b == owner) || agree_on(owner, one, other),
+    }
+}
+
+/// What ends a value that these parts follow.
+fn separator(later: &[Part]) -> Option<char> {
+    if let [Part::Char(c), ..] = later { Some(*c) } else { None }
+}
+
+impl fmt::Display for TopicPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
     }
 }
 
@@ -61,7 +92,7 @@ impl FromStr for TopicPattern {
         while !rest.is_empty() {
             let Some(inside) = rest.strip_prefix('{') else {
                 let (text, after) = rest.split_at(rest.find('{').unwrap_or(rest.len()));
-                parts.push(Part::Text(text.to_owned()));
+                parts.extend(text.chars().map(Part::Char));
                 rest = after;
                 continue;
             };
@@ -77,7 +108,7 @@ impl FromStr for TopicPattern {
             }
             rest = after;
         }
-        Ok(Self { parts, open_ended })
+        Ok(Self { text: text.to_owned(), parts, open_ended })
     }
 }
 
@@ -109,6 +140,28 @@ mod tests {
         ];
         for (pattern, user, topic, expected) in cases {
             assert_eq!(allows(pattern, user, topic), expected, "{pattern} for {user} on {topic}");
+        }
+    }
+
+    #[test]
+    fn two_patterns_clash_if_a_topic_could_have_two_owners() {
+        let cases = [
+            ("user:{user}", "user:{user}:*", true),
+            ("user:{user}", "user:{user}.inbox", true),
+            ("user:{user}:*", "user:{user}/*", true),
+            ("user:{user}", "user:admin:{user}", true),
+            ("{user}:*", "inbox:{user}", true),
+            ("team:{claim:teams}", "team:{claim:teams}:*", true),
+            ("dm:{user}:{claim:a}", "dm:{claim:a}:{user}", true),
+            ("user:{user}", "user:{user}", false),
+            ("user:{user}", "inbox:{user}:*", false),
+            ("user:{user}:inbox", "user:{user}:feed:*", false),
+            ("org:{claim:org}:a:{user}", "org:{claim:org}:b:{user}:*", false),
+            ("user:{user}", "user:*", false),
+        ];
+        for (one, other, expected) in cases {
+            let [a, b] = [one, other].map(|text| text.parse::<TopicPattern>().unwrap());
+            assert_eq!([a.clashes_with(&b), b.clashes_with(&a)], [expected; 2], "{a} and {b}");
         }
     }
 

@@ -7,7 +7,7 @@ use matssocket_server::cluster::nats_target;
 use matssocket_server::{Limits, RESERVED_PREFIX};
 use toml::Spanned;
 
-use super::{Config, Problem, Service};
+use super::{Config, Problem, Service, rule};
 use crate::serve::WEBHOOK_SERVICE;
 
 impl Config {
@@ -39,6 +39,7 @@ impl Config {
             ));
         }
         self.services.iter().try_for_each(|(name, service)| check_service(name, service))?;
+        rule::check_topics(&self.topics)?;
 
         let mut ids = BTreeSet::new();
         for endpoint in &self.endpoints {

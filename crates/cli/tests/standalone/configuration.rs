@@ -79,6 +79,11 @@ fn a_mistake_is_named_with_its_line_and_what_was_expected_but_never_a_secret() {
         (&format!("{service}\nid = 'A.*.get'\nservice = 'app'"), 5, "`*` only at its end"),
         ("[[topics]]\npattern = 'user:{user}*'", 3, "expected a separator"),
         (
+            "[[topics]]\npattern = 'user:{user}'\n[[topics]]\npattern = ['a', 'user:{user}:*']",
+            5,
+            "`user:{user}:*` and `user:{user}` to begin differently",
+        ),
+        (
             "[webhooks]\nurl = 'http://127.0.0.1:1/'\nsecrets = []\nevents = []",
             4,
             "expected a secret",
