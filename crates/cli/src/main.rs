@@ -2,7 +2,6 @@
 
 mod admin;
 mod assets;
-mod bench;
 mod config;
 mod demo;
 mod exit;
@@ -48,7 +47,7 @@ enum Command {
     /// Print the OpenAPI document of the HTTP API
     Openapi,
     /// Put load on a MatsSocket server, and report rate and latency. It fails if any message does
-    Bench(Box<bench::Options>),
+    Bench(Box<tools::Bench>),
 }
 
 fn main() -> ExitCode {
@@ -68,6 +67,6 @@ fn main() -> ExitCode {
         Command::Sessions(options) => options.run(),
         Command::Store(command) => command.run(),
         Command::Openapi => tools::print(admin::openapi()),
-        Command::Bench(options) => bench::run(*options),
+        Command::Bench(options) => options.run(),
     })
 }

@@ -1,9 +1,12 @@
 //! The commands that are not servers.
 
-mod client;
+mod bench;
+mod connection;
 mod init;
+mod message;
 mod sessions;
 mod store;
+mod subscribe;
 mod token;
 
 use std::fmt::Display;
@@ -12,15 +15,22 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use rand::distr::{Alphanumeric, SampleString};
 
-pub(crate) use client::{Message, Subscribe};
+pub(crate) use bench::Bench;
 pub(crate) use init::{Check, Init};
+pub(crate) use message::Message;
 pub(crate) use sessions::Sessions;
 pub(crate) use store::Store;
+pub(crate) use subscribe::Subscribe;
 pub(crate) use token::Token;
 
 /// Unlike `println!`, it does not panic when the reader has gone.
 pub(crate) fn print(line: impl Display) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{line}")?)
+}
+
+/// In JSON a line break can only be white space.
+fn one_line(json: impl ToString) -> String {
+    json.to_string().replace(['\n', '\r'], " ")
 }
 
 /// About 256 random bits, in characters that are safe everywhere.
