@@ -1,6 +1,8 @@
 use std::{
+    fs::File,
     net::SocketAddr,
     path::{Path, PathBuf},
+    process::Command,
     sync::{
         LazyLock,
         atomic::{AtomicU32, Ordering},
@@ -191,13 +193,36 @@ impl Database {
     pub fn sql(&self, statements: &str) -> String {
         psql(&self.url(), statements)
     }
+
+    /// All that it holds, as SQL that needs no particular roles.
+    #[track_caller]
+    pub fn dump(&self) -> String {
+        let mut pg_dump = TEMPLATE.command(&postgres_program("pg_dump"));
+        let dump = run(pg_dump.args(["--no-owner", "--no-privileges", "--inserts", &self.url()]));
+        // Not every psql knows `\restrict`, nor every server `transaction_timeout`.
+        let unwanted = ["\\restrict ", "\\unrestrict ", "SET transaction_timeout"];
+        let lines = dump.lines().filter(|line| !unwanted.iter().any(|it| line.starts_with(it)));
+        lines.flat_map(|line| [line, "\n"]).collect()
+    }
+
+    /// Loads a file that holds a [`dump`](Self::dump).
+    #[track_caller]
+    pub fn restore(&self, file: &Path) {
+        // psql may run as another user, who cannot open the file.
+        let dump = File::open(file).expect("the dump can be read");
+        run(psql_at(&self.url()).args(["--set=ON_ERROR_STOP=1", "--file=-"]).stdin(dump));
+    }
 }
 
 #[track_caller]
 pub(crate) fn psql(url: &str, statements: &str) -> String {
+    run(psql_at(url).args(["--command", statements]))
+}
+
+fn psql_at(url: &str) -> Command {
     let mut psql = TEMPLATE.command(&postgres_program("psql"));
-    psql.env("PGCLIENTENCODING", "UTF8");
-    run(psql.args(["--no-psqlrc", "--quiet", "-At", "--command", statements, url]))
+    psql.env("PGCLIENTENCODING", "UTF8").args(["--no-psqlrc", "--quiet", "-At", "--dbname", url]);
+    psql
 }
 
 /// A fresh data directory under `data`. Copying it takes a fraction of initdb's time.

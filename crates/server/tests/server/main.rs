@@ -20,6 +20,7 @@ mod sessions;
 mod situations;
 mod starting;
 mod stopping;
+mod stored_data;
 mod topics;
 mod transactions;
 mod undelivered;
