@@ -8,13 +8,18 @@ pub(crate) const HMTP_PEERS: &str = "crates/hmtp/tests/peers";
 const EXAMPLES: &str = "docs/examples";
 const NODE_EXAMPLE: &str = "docs/examples/nats-worker";
 
+/// The setting makes errors of the warnings of cargo too, such as an unused dependency.
+const CLIPPY: &str = "cargo clippy --config build.warnings=\"deny\" --workspace --all-targets --all-features -- -D warnings";
+
 /// Without libFuzzer itself, which would need a C++ compiler.
 const FUZZ_CLIPPY: &str =
     "cargo clippy --no-default-features --target-dir ../../../target/lint -- -D warnings";
 
 pub(crate) const LINTS: &[Check] = &[
     ("cargo fmt --all --check", "."),
-    ("cargo clippy --workspace --all-targets --all-features -- -D warnings", "."),
+    ("cargo xtask tidy", "."),
+    ("rustfmt --check --edition 2024 cluster.rs protocol.rs server.rs", "xtask/programs"),
+    (CLIPPY, "."),
     ("cargo doc --workspace --all-features --no-deps", "."),
     ("cargo fmt --check", "crates/protocol/fuzz"),
     (FUZZ_CLIPPY, "crates/protocol/fuzz"),

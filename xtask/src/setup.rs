@@ -17,18 +17,23 @@ pub(crate) struct Package {
     pub(crate) has_service: bool,
 }
 
-const POSTGRES: Package =
-    Package { name: "postgresql", programs: &["initdb", "postgres", "psql"], has_service: true };
+const POSTGRES: Package = Package {
+    name: "postgresql",
+    programs: &["initdb", "postgres", "psql", "pg_dump"],
+    has_service: true,
+};
 
 const NATS: Package =
     Package { name: "nats-server", programs: &["nats-server"], has_service: true };
+
+const CURL: Package = Package { name: "curl", programs: &["curl"], has_service: false };
 
 const TEST_PACKAGES: &[Package] = &[
     POSTGRES,
     Package { name: "pgbouncer", programs: &["pgbouncer"], has_service: true },
     NATS,
     Package { name: "nginx", programs: &["nginx"], has_service: true },
-    Package { name: "curl", programs: &["curl"], has_service: false },
+    CURL,
     Package { name: "openssl", programs: &["openssl"], has_service: false },
     Package { name: "chromium", programs: &["chromium"], has_service: false },
     Package { name: "libhessian-java", programs: &[], has_service: false },
@@ -58,6 +63,11 @@ pub(crate) fn for_tests() -> Result {
 
 pub(crate) fn for_servers() -> Result {
     provide_packages(&[POSTGRES, NATS])
+}
+
+pub(crate) fn for_outside() -> Result {
+    provide_rust_component("clippy", "cargo clippy --version")?;
+    provide_packages(&[CURL])
 }
 
 fn provide_packages(packages: &[Package]) -> Result {

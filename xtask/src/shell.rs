@@ -1,4 +1,8 @@
-use std::{env, ffi::OsStr, process::Command};
+use std::{
+    env,
+    ffi::OsStr,
+    process::{Command, Stdio},
+};
 
 use crate::{
     Result,
@@ -36,6 +40,16 @@ pub(crate) fn run(command: &mut Command) -> Result {
     match command.status() {
         Ok(status) if status.success() => Ok(()),
         Ok(status) => Err(format!("{program} ended with {status}").into()),
+        Err(error) => Err(format!("cannot run {program}: {error}").into()),
+    }
+}
+
+/// What a command prints, if it succeeds. Its errors are shown.
+pub(crate) fn output(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    match command.stderr(Stdio::inherit()).output() {
+        Ok(output) if output.status.success() => Ok(String::from_utf8(output.stdout)?),
+        Ok(output) => Err(format!("{program} ended with {}", output.status).into()),
         Err(error) => Err(format!("cannot run {program}: {error}").into()),
     }
 }

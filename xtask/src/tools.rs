@@ -1,4 +1,4 @@
-//! The long-running checks: each is built with optimisations, and run.
+//! The commands that build a program of the workspace, and run it.
 
 use std::ffi::OsString;
 use std::fs;
@@ -23,6 +23,11 @@ pub(crate) fn run_program(name: &str, server: Option<&str>, arguments: &[OsStrin
     run(build.args(server.iter().flat_map(|server| ["--bin", server])))?;
     let target = std::env::current_exe()?.ancestors().nth(2).ok_or("no target folder")?.to_owned();
     run(program(target.join(format!("release/matssocket-{name}"))).args(arguments))
+}
+
+pub(crate) fn write_fixtures() -> Result {
+    let line = "cargo test --workspace --all-features --test server stored_data::this_version";
+    run(command(line).args(["--", "--include-ignored"]).env("MATSSOCKET_KEEP_FIXTURES", "1"))
 }
 
 /// Takes `[--minutes N] [TARGET]...`.
