@@ -4,7 +4,7 @@ use crate::{Result, search_path::workspace_dir, shell};
 pub(crate) type Check = (&'static str, &'static str);
 
 const CONSOLE: &str = "crates/cli/web";
-pub(crate) const HMTP_PEERS: &str = "crates/hmtp/tests/peers";
+const HMTP_PEERS: &str = "crates/hmtp/tests/peers";
 const EXAMPLES: &str = "docs/examples";
 const NODE_EXAMPLE: &str = "docs/examples/nats-worker";
 
@@ -52,6 +52,14 @@ const PEER_LINTS: &[Check] = &[
 
 const GO_PEER_LINTS: &[Check] =
     &[("gofmt -d .", "benches/peers/centrifuge"), ("go vet .", "benches/peers/centrifuge")];
+
+/// The lints do this as they go, and tests that are run without them need it too.
+pub(crate) fn install_node_packages() -> Result {
+    let mut installs = LINTS.iter().filter(|(line, _)| line.starts_with("npm ci"));
+    installs.try_for_each(|(line, dir)| {
+        shell::run(shell::command(line).current_dir(workspace_dir().join(dir)))
+    })
+}
 
 /// These are apart from the other lints, since the product's tests must not need the peers.
 pub(crate) fn peers() -> Result {

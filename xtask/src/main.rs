@@ -48,7 +48,7 @@ fn main() -> ExitCode {
         ["lint"] => setup::for_lints().and_then(|()| checks::run(&[checks::LINTS])),
         ["tidy"] => tidy(),
         ["lint-peers"] => setup::for_lints().and_then(|()| checks::peers()),
-        ["setup"] => setup::for_tests(),
+        ["setup"] => setup::for_tests().and_then(|()| checks::install_node_packages()),
         ["outside", ref parts @ ..] => setup::for_outside().and_then(|()| outside::check(parts)),
         ["fixtures"] => setup::for_servers().and_then(|()| tools::write_fixtures()),
         ["sim", ..] => tools::run_program("sim", None, &given[1..]),

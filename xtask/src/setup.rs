@@ -2,7 +2,6 @@ use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
 
 use crate::{
     Result, apt,
-    checks::HMTP_PEERS,
     search_path::{locate, locate_jar, tools_dir, workspace_dir},
     shell::{command, probe, run},
     unpack,
@@ -53,12 +52,7 @@ pub(crate) fn for_lints() -> Result {
 pub(crate) fn for_tests() -> Result {
     provide_packages(TEST_PACKAGES)?;
     provide_java()?;
-    for_lints()?;
-    let peers = workspace_dir().join(HMTP_PEERS);
-    if !peers.join("node_modules/hessian.js").is_dir() {
-        run(command("npm ci --no-audit --no-fund").current_dir(peers))?;
-    }
-    Ok(())
+    for_lints()
 }
 
 pub(crate) fn for_servers() -> Result {

@@ -28,7 +28,7 @@ fn address_of(demo: &Process) -> String {
 /// Starts a script of `web/test`.
 fn node(script: &str, arguments: &[&str]) -> Process {
     let web = Path::new(env!("CARGO_MANIFEST_DIR")).join("web");
-    assert!(web.join("node_modules").is_dir(), "run `npm ci` in {}", web.display());
+    assert!(web.join("node_modules").is_dir(), "run `cargo xtask setup`");
     let mut command = Command::new(find_program("node"));
     Process::spawn(command.arg(web.join("test").join(script)).args(arguments))
 }
