@@ -50,7 +50,9 @@ fn steadily<T>(root: u32, read: impl Fn() -> Option<T>) -> Result<T> {
 }
 
 fn read_tree(pid: u32, memory: fn(u32) -> Option<u64>) -> Option<Usage> {
-    let own = Usage { memory_kib: memory(pid)?, cpu: TICK * ticks(pid)?.iter().sum::<u32>() };
+    // One that has ended, and has yet to be reaped, has time but no memory.
+    let memory_kib = memory(pid).or_else(|| is_zombie(pid).then_some(0))?;
+    let own = Usage { memory_kib, cpu: TICK * ticks(pid)?.iter().sum::<u32>() };
     Some(own.plus(read_children(pid, memory)?))
 }
 
@@ -69,6 +71,10 @@ fn memory_kib(pid: u32) -> Option<u64> {
     let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
     let memory = rollup.lines().find_map(|line| line.strip_prefix("Pss:"))?;
     memory.split_whitespace().next()?.parse().ok()
+}
+
+fn is_zombie(pid: u32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|text| !text.contains("VmRSS:"))
 }
 
 fn reaped_ticks(pid: u32) -> Option<u32> {

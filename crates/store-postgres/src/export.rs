@@ -12,6 +12,7 @@ use sqlx::{PgConnection, Row};
 
 use crate::error::unavailable;
 use crate::link::Links;
+use crate::tables::bundles::bundled_jobs;
 use crate::tables::enlisted::{self, enlisted_columns};
 use crate::tables::listing::client_of;
 use crate::tables::{notes, queues};
@@ -66,10 +67,9 @@ pub(crate) async fn run(links: &Links, sink: &mut dyn RecordSink) -> Result<(), 
     let mut unfinished = None;
     each(db, sink, SESSIONS, |row| session_part(row, &mut unfinished)).await?;
     each(db, sink, TOPICS, topic_part).await?;
-    each(db, sink, "SELECT * FROM jobs ORDER BY id", |row| {
-        Ok(vec![Record::Job(queues::read(row)?)])
-    })
-    .await?;
+    const JOBS: &str =
+        concat!("SELECT * FROM jobs UNION ALL", bundled_jobs!("job_bundles"), "ORDER BY id");
+    each(db, sink, JOBS, |row| Ok(vec![Record::Job(queues::read(row)?)])).await?;
     each(db, sink, "SELECT * FROM idempotency_keys", |row| {
         let (key, applied) =
             (text_of(row.try_get("key")?), decode_stored(row.try_get("applied")?)?);

@@ -19,11 +19,12 @@ use crate::value::{bigint, column, escape, key, overflow, session_key, time};
 const STEP: usize = 256;
 
 const LOCK: &str =
-    "LOCK sessions, topics, jobs, idempotency_keys, notes, enlisted IN EXCLUSIVE MODE";
+    "LOCK sessions, topics, job_bundles, jobs, idempotency_keys, notes, enlisted IN EXCLUSIVE MODE";
 
 const ANYTHING: &str = "
     SELECT FROM sessions UNION ALL SELECT FROM topics UNION ALL SELECT FROM jobs
-    UNION ALL SELECT FROM idempotency_keys UNION ALL SELECT FROM notes UNION ALL SELECT FROM enlisted
+    UNION ALL SELECT FROM job_bundles UNION ALL SELECT FROM idempotency_keys
+    UNION ALL SELECT FROM notes UNION ALL SELECT FROM enlisted
     LIMIT 1";
 
 const FINISH: &str = "
@@ -243,7 +244,6 @@ async fn write_jobs(db: &mut PgConnection, all: &[JobRecord]) -> sqlx::Result<()
         INSERT INTO jobs (
             id, service, long_service, lane, body, expires_at, attempts, created_at, failure, died_at,
             revived, deferred_until, behind)
-        OVERRIDING SYSTEM VALUE
         SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
     sqlx::query(INSERT)
         .bind(column(all, |j| j.stored.id.0))

@@ -5,6 +5,7 @@ use matssocket_store::{Census, Node, Upkeep};
 use sqlx::{PgConnection, Row};
 
 use crate::link::Links;
+use crate::tables::bundles::count_of;
 use crate::tables::{keys, nodes, notes, queues, topics};
 use crate::value::{bigint, interval, millis, period, session_of};
 
@@ -165,12 +166,13 @@ async fn find_due(links: &Links, node: &Node, limit: usize) -> sqlx::Result<Due>
 
 /// Counts everything. `db` must be in a transaction.
 pub(crate) async fn census(db: &mut PgConnection) -> sqlx::Result<Census> {
-    const COUNTS: &str = "
+    const COUNTS: &str = concat!("
         SELECT * FROM
             (SELECT count(*), count(owner), coalesce(sum(backlog_count), 0)::bigint FROM sessions) s,
             (SELECT count(*) FROM parked_replies) p,
             (SELECT count(*) - count(died_at), count(died_at) FROM jobs) j,
-            (SELECT count(*) FROM topics) t";
+            (SELECT count(*) FROM topics) t,
+            (SELECT coalesce(sum(", count_of!("unfinished"), "), 0)::bigint FROM job_bundles) b");
     sqlx::raw_sql("SET LOCAL enable_seqscan = on").execute(&mut *db).await?;
     let row = sqlx::query(COUNTS).fetch_one(db).await?;
     let count = |index| row.try_get::<i64, usize>(index).map(i64::cast_unsigned);
@@ -179,7 +181,7 @@ pub(crate) async fn census(db: &mut PgConnection) -> sqlx::Result<Census> {
         owned_sessions: count(1)?,
         pushes: count(2)?,
         parked: count(3)?,
-        jobs: count(4)?,
+        jobs: count(4)? + count(7)?,
         dead_jobs: count(5)?,
         topics: count(6)?,
     })

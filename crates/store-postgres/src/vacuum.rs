@@ -31,7 +31,7 @@ const BLOATED: &str = "
     WHERE oid = ANY (ARRAY[
             'nodes', 'sessions', 'live_sessions', 'journal_entries', 'parked_replies', 'parcels',
             'evictions', 'enlisted', 'topics', 'publications', 'jobs', 'session_values', 'presence',
-            'idempotency_keys']::regclass[]::oid[])
+            'job_bundles', 'idempotency_keys']::regclass[]::oid[])
         AND pg_has_role(relowner, 'USAGE')
         AND pg_stat_get_dead_tuples(oid) + pg_stat_get_dead_tuples(reltoastrelid)
             > 2000 + (pg_stat_get_live_tuples(oid) + pg_stat_get_live_tuples(reltoastrelid)) / 5";

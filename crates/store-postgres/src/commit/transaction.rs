@@ -31,7 +31,7 @@ pub(super) async fn apply(
 
     let mut receipt = Receipt { lapsed: start.lapsed, now: Some(now), ..Receipt::default() };
     let ended = writes::apply(db, batch, &mut locked, now, &mut receipt).await?;
-    completions::apply(db, batch, now, &mut receipt).await?;
+    completions::apply(db, batch, start, &mut receipt).await?;
 
     let mut sorter =
         Sorter::new(batch, &findings, |id| locked.get(id).map(|session| session.state.row(now)));

@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 
-use matssocket_store::{Batch, JobEnding, Receipt, plan};
+use matssocket_store::{Batch, Completion, JobEnding, Receipt, plan};
 use sqlx::PgConnection;
 
+use super::bundles;
+use super::nodes::Start;
 use crate::value::{column, escape, text_of, time};
 
 const COUNT_FAILURES: &str = "
@@ -34,10 +36,21 @@ const LET_GO: &str = "
 pub(crate) async fn apply(
     db: &mut PgConnection,
     batch: &Batch,
-    now: u64,
+    start: Start,
     receipt: &mut Receipt,
 ) -> sqlx::Result<()> {
     let node = batch.node.key.0;
+    let mut passed = HashSet::<i64>::with_capacity(batch.completions.len());
+    if start.has_bundles {
+        let is_plain = |each: &&Completion| each.ending == JobEnding::Done && !each.forced;
+        let eventful =
+            batch.completions.iter().filter(|each| !is_plain(each)).map(|each| each.job.0);
+        let eventful = eventful.chain(batch.attempts.iter().map(|failed| failed.job.0));
+        bundles::unpack(db, &Vec::from_iter(eventful)).await?;
+        let plain = batch.completions.iter().filter(is_plain).map(|each| each.job.0);
+        passed.extend(bundles::finish(db, batch.node.key, &Vec::from_iter(plain)).await?);
+    }
+
     let failures = Vec::from_iter(plan::failures(batch));
     if !failures.is_empty() {
         sqlx::query(COUNT_FAILURES)
@@ -50,8 +63,8 @@ pub(crate) async fn apply(
     }
 
     let (done, kept): (Vec<_>, Vec<_>) =
-        batch.completions.iter().partition(|each| each.ending == JobEnding::Done);
-    let mut passed = HashSet::<i64>::with_capacity(batch.completions.len());
+        (batch.completions.iter().filter(|each| !passed.contains(&each.job.0)))
+            .partition(|each| each.ending == JobEnding::Done);
     if !done.is_empty() {
         let deleted = sqlx::query_scalar::<_, Vec<i64>>(DELETE)
             .bind(node)
@@ -70,7 +83,7 @@ pub(crate) async fn apply(
             .bind(column(&kept, |kept| {
                 if let JobEnding::Defer { until } = kept.ending { Some(time(until)) } else { None }
             }))
-            .bind(time(now))
+            .bind(time(start.now))
             .bind(column(&kept, |kept| kept.forced))
             .fetch_all(db)
             .await?;

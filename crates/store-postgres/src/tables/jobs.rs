@@ -10,7 +10,7 @@ use matssocket_store::plan::{LaneTail, PAGE_BYTES, Placement};
 use matssocket_store::{JobRecord, LeasedJob, NewJob, NodeKey, StoredJob};
 use sqlx::PgConnection;
 
-use super::queues;
+use super::{bundles, queues};
 use crate::value::{bigint, column, escape, key, millis, overflow, time};
 
 /// The oldest jobs in front of their lanes that node `$1` may lease, from the service `s.service`.
@@ -163,22 +163,43 @@ pub(crate) async fn add(
     const ADD: &str = "
         WITH added AS (
             INSERT INTO jobs (
-                service, lane, body, holder, behind, expires_at, long_service, created_at)
+                service, lane, body, holder, behind, expires_at, long_service, created_at, id)
             SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6),
-                unnest($7), $8
+                unnest($7), $8, unnest(coalesce($9, new_job_ids(cardinality($1))))
             RETURNING id)
         SELECT ARRAY(SELECT id FROM added)";
-    sqlx::query_scalar(ADD)
-        .bind(column(jobs, |job| key(&job.service)))
-        .bind(column(jobs, |job| job.lane))
-        .bind(column(jobs, |job| &job.body[..]))
-        .bind(column(placements, |place| matches!(place, Placement::Leased(_)).then_some(node.0)))
-        .bind(column(placements, |place| *place == Placement::Behind))
-        .bind(column(jobs, |job| job.expires_at.map(time)))
-        .bind(column(jobs, |job| overflow(&job.service)))
+
+    let mut is_loose = vec![true; jobs.len()];
+    let bundles = bundles::plan(jobs, placements);
+    // Drawn ahead if several statements store the jobs, so that the ids rise in the jobs' order.
+    let mut ids: Option<Vec<i64>> = None;
+    if !bundles.is_empty() {
+        let draw = sqlx::query_scalar("SELECT new_job_ids($1::integer)").bind(bigint(jobs.len()));
+        let ids = ids.insert(draw.fetch_one(&mut *db).await?);
+        for bundle in &bundles {
+            bundle.iter().for_each(|&index| is_loose[index] = false);
+            bundles::add(db, node, bundle, jobs, ids, now).await?;
+        }
+    }
+    let loose = Vec::from_iter((0..jobs.len()).filter(|&index| is_loose[index]));
+    if loose.is_empty() {
+        return Ok(ids.unwrap_or_default());
+    }
+    let (jobs, placements): (Vec<_>, Vec<_>) =
+        loose.iter().map(|&index| (&jobs[index], placements[index])).unzip();
+    let added = sqlx::query_scalar(ADD)
+        .bind(column(&jobs, |job| key(&job.service)))
+        .bind(column(&jobs, |job| job.lane))
+        .bind(column(&jobs, |job| &job.body[..]))
+        .bind(column(&placements, |place| matches!(place, Placement::Leased(_)).then_some(node.0)))
+        .bind(column(&placements, |place| *place == Placement::Behind))
+        .bind(column(&jobs, |job| job.expires_at.map(time)))
+        .bind(column(&jobs, |job| overflow(&job.service)))
         .bind(time(now))
+        .bind(ids.as_ref().map(|ids| Vec::from_iter(loose.iter().map(|&index| ids[index]))))
         .fetch_one(db)
-        .await
+        .await?;
+    Ok(ids.unwrap_or(added))
 }
 
 pub(crate) async fn add_dead(
@@ -205,6 +226,7 @@ pub(crate) async fn free(db: &mut PgConnection, holders: &[i64]) -> sqlx::Result
     if holders.is_empty() {
         return Ok(());
     }
+    bundles::unpack_held_by(db, holders).await?;
     let free = sqlx::query(
         "WITH deposed AS (DELETE FROM roles WHERE holder = ANY ($1))
         UPDATE jobs SET holder = NULL WHERE holder = ANY ($1)",

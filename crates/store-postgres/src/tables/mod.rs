@@ -3,8 +3,9 @@
 //! # Locks
 //!
 //! A batch takes them in this order, and each kind in key order: its node's row, users and
-//! idempotency keys, sessions, enlisted effects, live sessions, jobs, values, roles, topics, services and lanes. Whatever is read after a lock is
-//! read by a later statement, whose snapshot shows what the previous holder committed.
+//! idempotency keys, sessions, enlisted effects, live sessions, bundles, jobs, values, roles,
+//! topics, services and lanes. Whatever is read after a lock is read by a later statement, whose
+//! snapshot shows what the previous holder committed.
 //!
 //! # Plans
 //!
@@ -17,6 +18,7 @@
 //! - `IS NOT DISTINCT FROM` and `num_nulls` test a column without drawing in an index on it.
 //! - An index on `x || ''` or `x + 0` serves only the statements that ask for just that.
 
+pub(crate) mod bundles;
 pub(crate) mod completions;
 pub(crate) mod enlisted;
 pub(crate) mod evictions;

@@ -29,6 +29,7 @@ pub(crate) struct Start {
     pub(crate) now: u64,
     /// The id of the newest enlisted effect, if there is any.
     pub(crate) last_enlisted: Option<i64>,
+    pub(crate) has_bundles: bool,
 }
 
 /// Locks the node's row, which waits out any earlier attempt, and renews it if the batch is new.
@@ -45,7 +46,7 @@ pub(crate) async fn take_turn(
             UPDATE nodes SET batch = $2, refused = NULL, leased_until = clock_timestamp() + $3,
                 lapsed_at = NULL, vacated = false
             WHERE key = $1 AND (SELECT batch FROM before) < $2)
-        SELECT *, (SELECT max(id) FROM enlisted),",
+        SELECT *, (SELECT max(id) FROM enlisted), (SELECT max(first) FROM job_bundles) NOTNULL,",
         millis!("clock_timestamp()"),
         "FROM before"
     );
@@ -56,15 +57,20 @@ pub(crate) async fn take_turn(
 
     let (node, number) = (&batch.node, bigint(batch.number));
     loop {
-        let before: Option<(i64, _, _, _, i64)> = sqlx::query_as(RENEW)
+        let before: Option<(i64, _, _, _, _, i64)> = sqlx::query_as(RENEW)
             .bind(node.key.0)
             .bind(number)
             .bind(interval(node.policy.node_lease))
             .fetch_optional(&mut *db)
             .await?;
         match before {
-            Some((last, _, lapsed, last_enlisted, now)) if last < number => {
-                return Ok(Turn::New(Start { lapsed, now: now.cast_unsigned(), last_enlisted }));
+            Some((last, _, lapsed, last_enlisted, has_bundles, now)) if last < number => {
+                return Ok(Turn::New(Start {
+                    lapsed,
+                    now: now.cast_unsigned(),
+                    last_enlisted,
+                    has_bundles,
+                }));
             }
             Some((last, refused, ..)) if last == number => return Ok(Turn::Repeat { refused }),
             Some((last, ..)) => return Ok(Turn::Stale(last)),

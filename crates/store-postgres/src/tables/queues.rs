@@ -10,6 +10,7 @@ use matssocket_store::{JobId, JobRecord, NewJob, StoredJob};
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 
+use super::bundles::bundled_jobs;
 use super::jobs;
 use super::names::Names;
 use crate::schema::Schema;
@@ -40,7 +41,12 @@ pub(crate) fn read(row: &PgRow) -> sqlx::Result<JobRecord> {
 }
 
 pub(crate) async fn one(db: &mut PgConnection, id: JobId) -> sqlx::Result<Option<StoredJob>> {
-    let row = sqlx::query("SELECT * FROM jobs WHERE id = $1").bind(id.0).fetch_optional(db).await?;
+    const ONE: &str = concat!(
+        "SELECT * FROM jobs WHERE id = $1 UNION ALL",
+        bundled_jobs!("(SELECT * FROM job_bundles WHERE first <= $1 AND unfinished @> $1)"),
+        "AND j.id = $1"
+    );
+    let row = sqlx::query(ONE).bind(id.0).fetch_optional(db).await?;
     row.map(|row| Ok(read(&row)?.stored)).transpose()
 }
 
@@ -97,6 +103,9 @@ pub(crate) async fn depths(
             SELECT FROM jobs WHERE service = s.name AND behind AND deferred_until IS NULL
             UNION ALL
             SELECT FROM held WHERE service = s.name
+            UNION ALL
+            SELECT FROM job_bundles, unnest(unfinished) r, generate_series(lower(r), upper(r) - 1)
+            WHERE holder IS NOT NULL AND service = s.name
             LIMIT $2) queued)
         FROM unnest($1) AS s (name)";
     let depths = sqlx::query_scalar(DEPTHS).bind(column(services, |service| key(service)));

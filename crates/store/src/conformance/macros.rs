@@ -92,6 +92,11 @@ macro_rules! store_conformance {
                 large_batch_is_applied_whole
                 boundless_limits_are_accepted
             }
+            crowds {
+                crowd_is_worked_off_job_by_job
+                crowd_is_freed_with_its_holder
+                crowd_outlasts_the_fate_of_one
+            }
             jobs {
                 new_jobs_are_leased_while_there_is_room
                 services_are_kept_apart

@@ -16,6 +16,7 @@ pub mod samples;
 pub mod attempts;
 pub mod batches;
 pub mod claims;
+pub mod crowds;
 pub mod dead_jobs;
 pub mod extremes;
 pub mod jobs;
