@@ -17,6 +17,14 @@ pub struct Allowance {
 const BURST_MS: u64 = 2000;
 
 impl Allowance {
+    /// What a new credential counts as, towards [`max_items_per_second`](crate::Limits::max_items_per_second).
+    pub const ITEMS_PER_CREDENTIAL: usize = 10;
+
+    /// What a frame of this size counts as, beside what it holds.
+    pub fn items_in_frame(bytes: usize) -> usize {
+        1 + bytes / 1024
+    }
+
     fn spent_by(self, now: u64, per_second: u64) -> u64 {
         // A clock that was set back says nothing of how long it has been, and must not stall us.
         self.spent.saturating_sub(now.abs_diff(self.at).saturating_mul(per_second))

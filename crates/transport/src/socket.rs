@@ -153,6 +153,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
         self.writer.queued()
     }
 
+    /// Whether 256 KiB are unwritten. Then queue and read nothing more: the peer has to read first.
+    pub fn is_backed_up(&self) -> bool {
+        self.queued() >= 256 * 1024
+    }
+
     /// Writes all that is queued, in one write if the stream takes it, and flushes the stream.
     ///
     /// Fails with [`SocketError::WriteStalled`] once no byte has been accepted for

@@ -28,9 +28,6 @@ use crate::handling;
 use crate::live::{Dismissal, Live, State};
 use crate::topics::Subscriber;
 
-/// With this much unwritten, nothing more is encoded or read: the client has to read first.
-const MAX_UNWRITTEN_BYTES: usize = 256 * 1024;
-
 /// How many frames are read before their answers are written, and other tasks get to run.
 const STEPS_PER_TURN: usize = 64;
 
@@ -185,7 +182,7 @@ impl<S: Io> Driver<S> {
     }
 
     fn is_backed_up(&self) -> bool {
-        self.socket.queued() >= MAX_UNWRITTEN_BYTES
+        self.socket.is_backed_up()
     }
 
     /// Does all that the session asks for.
@@ -345,8 +342,7 @@ impl<S: Io> Driver<S> {
             written
         };
         let mut sent = false;
-        while self.socket.queued() < MAX_UNWRITTEN_BYTES && self.socket.queue_text_with(&mut write)
-        {
+        while !self.socket.is_backed_up() && self.socket.queue_text_with(&mut write) {
             sent = true;
             if std::mem::take(&mut self.welcome_ping_due) {
                 self.socket.queue_ping(WELCOME_PING);

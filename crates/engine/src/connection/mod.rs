@@ -25,10 +25,13 @@ pub(crate) trait Io: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Io for S {}
 
 /// How a connection ends.
-enum Ending {
+#[derive(Debug)]
+pub enum Ending {
     /// The server closes it.
     Close(Close),
+    /// The client has closed it.
     ClosedByClient(Close),
+    /// Nothing more can be written to it.
     Broken(Close),
 }
 
@@ -40,14 +43,12 @@ impl Ending {
                 Self::ClosedByClient(Close::new(CloseCode(code), reason))
             }
             Ok(_) => Close::new(CloseCode::UNSUPPORTED_DATA, "messages must be text").into(),
-            Err(error) => match error.close_code() {
-                Some(code) => Close::new(CloseCode(code), error.to_string()).into(),
-                None => Self::Broken(Close::new(CloseCode::ABNORMAL, error.to_string())),
-            },
+            Err(error) => error.into(),
         }
     }
 
-    fn close(&self) -> &Close {
+    /// Its code and reason.
+    pub fn close(&self) -> &Close {
         let (Self::Close(close) | Self::ClosedByClient(close) | Self::Broken(close)) = self;
         close
     }
@@ -60,7 +61,8 @@ impl Ending {
         }
     }
 
-    async fn send(self, socket: &mut WebSocket<impl Io>) {
+    /// Sends the close frame that it calls for, unless the socket has sent one.
+    pub async fn send(&self, socket: &mut WebSocket<impl AsyncRead + AsyncWrite + Unpin>) {
         match self {
             Self::Close(close) => {
                 tracing::debug!(code = close.code.0, reason = ?close.reason, "closing a connection");
@@ -75,6 +77,15 @@ impl Ending {
 impl From<Close> for Ending {
     fn from(close: Close) -> Self {
         Self::Close(close)
+    }
+}
+
+impl From<SocketError> for Ending {
+    fn from(error: SocketError) -> Self {
+        match error.close_code() {
+            Some(code) => Close::new(CloseCode(code), error.to_string()).into(),
+            None => Self::Broken(Close::new(CloseCode::ABNORMAL, error.to_string())),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ mod query;
 use futures_util::future::BoxFuture;
 use matssocket_transport::{Stream, WebSocket};
 
-pub use crate::connection::{Entrance, Guest, GuestEvent};
+pub use crate::connection::{Ending, Entrance, Guest, GuestEvent};
 pub(crate) use pipe::Pipe;
 pub use query::{Answering, Target};
 

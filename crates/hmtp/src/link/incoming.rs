@@ -3,18 +3,14 @@
 use std::task::Context;
 
 use bytes::Bytes;
+use matssocket_engine::door::Ending;
 use matssocket_protocol::{DataKind, DirectJson, Settlement};
-use matssocket_session::Check;
+use matssocket_session::{Allowance, Check};
 
 use super::asked::Asker;
-use super::wire::Ending;
 use super::{Checking, Link};
 use crate::actor::Refused;
 use crate::{ActorError, AuthQuery, AuthResult, Head, Kind, Packet, Value, json};
-
-/// What counts towards the server's limit on items a second, beside each packet.
-const BYTES_PER_ITEM: usize = 1024;
-const ITEMS_PER_CREDENTIAL: usize = 10;
 
 impl Link {
     /// `admitted` is whether the link's credential is good.
@@ -34,7 +30,7 @@ impl Link {
             reader.finish()?;
             let bytes = message.len().max(reader.weight());
             drop(reader);
-            self.charge(1 + bytes / BYTES_PER_ITEM);
+            self.charge(Allowance::items_in_frame(bytes));
             let payload = payload.map_err(ActorError::bad_request);
             let called = payload.and_then(|json| self.call_endpoint(&message, to, kind, json, cx));
             if let Err(error) = called {
@@ -46,10 +42,10 @@ impl Link {
         let (kind, payload) = head.read_rest(&mut reader)?;
         let bytes = message.len().max(reader.weight());
         drop(reader);
-        self.charge(1 + bytes / BYTES_PER_ITEM);
+        self.charge(Allowance::items_in_frame(bytes));
         let error = match (&head.to, &kind) {
             (None, Kind::QuerySet(_)) if let Some(login) = AuthQuery::from_value(&payload) => {
-                self.charge(ITEMS_PER_CREDENTIAL);
+                self.charge(Allowance::ITEMS_PER_CREDENTIAL);
                 let check = Check::Incoming(Some(login.credential.unwrap_or_default().into()));
                 return self.check(check, Checking::Renewal(message.clone()), cx);
             }

@@ -5,11 +5,11 @@ use std::task::Poll;
 use std::time::Duration;
 
 use matssocket_engine::Limits;
-use matssocket_engine::door::{Entrance, Guest};
+use matssocket_engine::door::{Ending, Entrance, Guest};
 use matssocket_protocol::{Close, CloseCode};
 use tokio::time::sleep;
 
-use super::wire::{Ending, Wire};
+use super::wire::Wire;
 use crate::broker::{self, Port, Role};
 use crate::{ActorError, AuthQuery, AuthResult, Broker, ErrorGroup, Head, Kind, hessian};
 

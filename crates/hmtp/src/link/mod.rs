@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use matssocket_engine::door::{Door, Entrance, Guest};
+use matssocket_engine::door::{Door, Ending, Entrance, Guest};
 use matssocket_protocol::Close;
 use matssocket_session::Allowance;
 use matssocket_transport::{Stream, WebSocket};
@@ -24,7 +24,7 @@ use crate::broker::Port;
 use crate::{ActorError, Broker};
 use asked::Asked;
 use bridge::Bridge;
-use wire::{Ending, Wire};
+use wire::Wire;
 
 /// How long what a client sent before it left is given to take effect.
 const LINGER: Duration = Duration::from_secs(10);
@@ -119,8 +119,8 @@ impl Link {
         drop(port);
 
         // A client's own close is answered last, so that it knows when its messages are through.
-        if !matches!(ending, Ending::ByClient(_)) {
-            wire.send_close(&ending).await;
+        if !matches!(ending, Ending::ClosedByClient(_)) {
+            ending.send(&mut wire.socket).await;
         }
         if may_commit {
             let mut checking = checking.is_some();

@@ -3,6 +3,7 @@
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use matssocket_engine::door::Ending;
 use matssocket_engine::door::GuestEvent;
 use matssocket_protocol::{ClientEnvelope, ServerData, ServerEnvelope};
 use tokio::time::sleep;
@@ -10,7 +11,6 @@ use tokio::time::sleep;
 use super::Link;
 use super::asked::{Asker, ReturnAddress};
 use super::turn::PACKETS_PER_TURN;
-use super::wire::Ending;
 use crate::broker::relay;
 use crate::{ActorError, Jid, Kind, Packet, Value};
 

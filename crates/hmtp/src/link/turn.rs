@@ -4,10 +4,10 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use matssocket_engine::door::Ending;
 use matssocket_session::Check;
 use tokio::time::sleep;
 
-use super::wire::Ending;
 use super::{Checking, Link};
 use crate::{ActorError, ErrorGroup};
 

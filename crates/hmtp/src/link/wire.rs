@@ -3,14 +3,12 @@
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use matssocket_engine::door::Ending;
 use matssocket_protocol::{Close, CloseCode, DirectJson};
-use matssocket_transport::{Event, SocketError, Stream, WebSocket};
+use matssocket_transport::{Event, Stream, WebSocket};
 
 use crate::hessian::{self, Decoder, Encoder, Limits};
 use crate::{ActorError, ErrorGroup, ErrorKind, Head, Jid, Kind, Packet, Value, json};
-
-/// With this much unwritten, nothing more is encoded or read: the client has to read first.
-const MAX_UNWRITTEN_BYTES: usize = 256 * 1024;
 
 /// The WebSocket close code for a message that does not hold what it should.
 const INVALID_DATA: CloseCode = CloseCode(1007);
@@ -21,35 +19,6 @@ pub(super) struct Wire {
     encoder: Encoder,
     /// The client's address, once it has logged in.
     pub(super) jid: Option<Jid>,
-}
-
-/// How a link ends.
-pub(super) enum Ending {
-    ByServer(Close),
-    ByClient(Close),
-    Broken(Close),
-}
-
-impl Ending {
-    pub(super) fn close(&self) -> &Close {
-        let (Self::ByServer(close) | Self::ByClient(close) | Self::Broken(close)) = self;
-        close
-    }
-}
-
-impl From<Close> for Ending {
-    fn from(close: Close) -> Self {
-        Self::ByServer(close)
-    }
-}
-
-impl From<SocketError> for Ending {
-    fn from(error: SocketError) -> Self {
-        match error.close_code() {
-            Some(code) => Close::new(CloseCode(code), error.to_string()).into(),
-            None => Self::Broken(Close::new(CloseCode::ABNORMAL, error.to_string())),
-        }
-    }
 }
 
 impl From<hessian::Error> for Ending {
@@ -80,7 +49,7 @@ impl Wire {
     }
 
     pub(super) fn is_backed_up(&self) -> bool {
-        self.socket.queued() >= MAX_UNWRITTEN_BYTES
+        self.socket.is_backed_up()
     }
 
     #[inline]
@@ -93,7 +62,7 @@ impl Wire {
                     Err(Close::new(CloseCode::UNSUPPORTED_DATA, "packets must be binary").into())
                 }
                 Event::Close { code, reason } => {
-                    Err(Ending::ByClient(Close::new(CloseCode(code), reason)))
+                    Err(Ending::ClosedByClient(Close::new(CloseCode(code), reason)))
                 }
             });
         }
@@ -150,19 +119,10 @@ impl Wire {
         }
     }
 
-    /// Only the first call sends anything.
-    pub(super) async fn send_close(&mut self, ending: &Ending) {
-        match ending {
-            Ending::ByServer(close) => self.socket.send_close(close.code.0, &close.reason).await,
-            Ending::ByClient(close) => self.socket.send_close(close.code.0, "").await,
-            Ending::Broken(_) => {}
-        }
-    }
-
     pub(super) async fn close(mut self, ending: Ending) {
         let Close { code, reason } = ending.close();
         tracing::debug!(code = code.0, ?reason, "an HMTP link has ended");
-        self.send_close(&ending).await;
+        ending.send(&mut self.socket).await;
         if !matches!(ending, Ending::Broken(_)) {
             self.socket.finish().await;
         }

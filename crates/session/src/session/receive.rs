@@ -9,6 +9,7 @@ use matssocket_protocol::{
 };
 
 use super::{Link, Session};
+use crate::allowance::Allowance;
 use crate::answers::{Answer, Asked};
 use crate::gate::Access;
 use crate::handshake::{check_length, repeated_hello};
@@ -22,8 +23,6 @@ const MAX_DESCRIPTION_CHARS: usize = 500;
 
 /// What counts towards [`Limits::max_items_per_second`]. A SUB asks the authenticator, and may add
 /// a topic to the store.
-const BYTES_PER_ITEM: usize = 1024;
-const ITEMS_PER_CREDENTIAL: usize = 10;
 const ITEMS_PER_SUB: usize = 100;
 
 impl Session {
@@ -65,7 +64,7 @@ impl Session {
         let frame = ClientFrame::decode(text, self.config.limits.max_frame_items)
             .map_err(|error| error.close())?;
         if frame.credential.is_some() {
-            self.charge(ITEMS_PER_CREDENTIAL, now);
+            self.charge(Allowance::ITEMS_PER_CREDENTIAL, now);
         }
         let Some(link) = &mut self.link else { return Ok(()) };
         if let Some(debug) = frame.debug {
@@ -106,7 +105,7 @@ impl Session {
         now: u64,
     ) -> Result<(), Close> {
         self.charge(
-            1 + frame_bytes / BYTES_PER_ITEM + envelopes.iter().map(items).sum::<usize>(),
+            Allowance::items_in_frame(frame_bytes) + envelopes.iter().map(items).sum::<usize>(),
             now,
         );
         let limits = &self.config.limits;
