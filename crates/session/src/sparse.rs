@@ -41,6 +41,10 @@ impl<T: Part> Sparse<T> {
         self.0.as_deref_mut()
     }
 
+    pub(crate) fn take(&mut self) -> T {
+        self.0.take().map_or_default(|part| *part)
+    }
+
     pub(crate) fn free_if_blank(&mut self) {
         self.0.take_if(|part| part.is_blank());
     }

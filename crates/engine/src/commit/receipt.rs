@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use matssocket_protocol::{Close, CloseCode};
 use matssocket_session::Letter;
-use matssocket_store::{Batch, Receipt, SessionWrite, Submitted, Tenure};
+use matssocket_store::{Batch, JobEnding, Receipt, SessionWrite, Submitted, Tenure};
 
 use super::batching::Waiting;
 use super::claims;
@@ -28,6 +28,9 @@ pub(super) fn apply(
         core.runners.iter().for_each(|runner| runner.forget_leases());
         core.queue.poll_soon();
         core.queue.bid_for_roles();
+    }
+    if !receipt.lapsed {
+        resubmit_overtaken(core, &batch, &receipt);
     }
     if let Some(roles) = &receipt.roles {
         for (service, role) in
@@ -89,6 +92,22 @@ pub(super) fn apply(
     }
     for reply in waiting.others {
         _ = reply.send(());
+    }
+}
+
+/// A deferral that is refused while its node's lease stands was overtaken by its own answer. Nobody
+/// else has run the job, so the worker's effects are still due.
+fn resubmit_overtaken(core: &Arc<Core>, batch: &Batch, receipt: &Receipt) {
+    for (completion, passed) in batch.completions.iter().zip(&receipt.completions) {
+        let is_deferral = matches!(completion.ending, JobEnding::Defer { .. });
+        if is_deferral && !passed && !completion.effects.is_empty() {
+            let (shared, effects) = (core.clone(), completion.effects.clone());
+            core.spawn(async move {
+                if let Some(room) = shared.queue.room_for(&effects).await {
+                    drop(shared.queue.submit(effects.into(), room));
+                }
+            });
+        }
     }
 }
 

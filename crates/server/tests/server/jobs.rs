@@ -42,6 +42,29 @@ async fn a_slow_reply_follows_an_ack_and_is_redelivered_until_acknowledged() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_deferral_keeps_its_effects_whether_or_not_its_answer_overtakes_it() {
+    let tokens = Log::new();
+    let deferring = Service::new("later", async move |job: Context<Job>, overtaken: bool| {
+        job.publish("progress", overtaken)?;
+        job.defer(seconds(60));
+        if overtaken {
+            job.server().settle(&job.token(), Action::resolve("done")).await?;
+        }
+        tokens.note(job.token());
+        Ok(())
+    });
+    let node = start(app().forward("Later", "later").service(deferring)).await;
+    let mut watcher = node.subscriber("bob", "progress").await;
+    let mut client = node.connect("ann").await;
+    assert_eq!(client.resolve("Later", true).await, "done");
+    client.request("Later", false).await;
+    client.expect("ACK").await;
+    node.settle(&tokens.reaches(2).await[1], Action::resolve("done")).await.unwrap();
+    assert_eq!(watcher.publications(2).await, [true, false]);
+    watcher.hears_nothing().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_worker_knows_what_its_job_stems_from() {
     struct Describe(Log<serde_json::Value>);
 

@@ -29,7 +29,7 @@ impl Session {
         {
             self.inbox.forget_unasked(self.connection);
         }
-        if let Some(topic) = link.revoked.pop() {
+        if let Some(topic) = link.revoked.in_use().and_then(Vec::pop) {
             return Some(Action::Unsubscribe(topic));
         }
         if let Some(check) = link.gate.poll_check(self.outbox.has_unsent()) {

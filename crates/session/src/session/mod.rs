@@ -25,7 +25,7 @@ use crate::limits::Limits;
 use crate::outbox::Outbox;
 use crate::outcome::Outcome;
 use crate::push::{Command, Letter, Parcel, Push, PushKind, Undelivered};
-use crate::sparse::Sparse;
+use crate::sparse::{Sparse, part};
 use crate::stored::{FormatError, decode_stored_all};
 use crate::subscriptions::Subscriptions;
 use crate::write::Changes;
@@ -43,7 +43,7 @@ pub struct Session {
     subscriptions: Sparse<Subscriptions>,
     journal: Journal,
     /// Parcels that have been taken in, and that the next write deletes.
-    collected: BTreeSet<u64>,
+    collected: Sparse<BTreeSet<u64>>,
     writes: Writes,
     load: Load,
     /// What the client may still send before reading pauses.
@@ -136,12 +136,16 @@ struct Link {
     answers: Sparse<Answers>,
     feed: Sparse<Feed>,
     /// The SUBs that the driver is working on. Everything behind them waits.
-    subscribing: Vec<Sub>,
+    subscribing: Sparse<Vec<Sub>>,
     /// Topics that the driver has yet to hear are revoked.
-    revoked: Vec<ByteString>,
+    revoked: Sparse<Vec<ByteString>>,
     requested_debug: DebugBits,
     activity: Activity,
 }
+
+part!(Vec<Sub>, |subs| subs.is_empty());
+part!(Vec<ByteString>, |topics| topics.is_empty());
+part!(BTreeSet<u64>, |ids| ids.is_empty());
 
 /// When a connection was last used, in epoch milliseconds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -171,7 +175,7 @@ impl Session {
             outbox: Sparse::default(),
             subscriptions: Sparse::default(),
             journal: Journal::restored(journal),
-            collected: BTreeSet::new(),
+            collected: Sparse::default(),
             writes: Writes::default(),
             load: Load::default(),
             allowance: Allowance::default(),
@@ -232,10 +236,10 @@ impl Session {
             gate: Gate::new(access),
             hold: Sparse::default(),
             replies: Sparse::default(),
-            revoked: Vec::new(),
+            revoked: Sparse::default(),
             answers: Sparse::default(),
             feed: Sparse::default(),
-            subscribing: Vec::new(),
+            subscribing: Sparse::default(),
             requested_debug: greeting.debug.unwrap_or_default(),
         });
         self.receive(greeting.rest, greeting.frame_bytes, now)?;
@@ -378,7 +382,7 @@ impl Session {
         self.load.committing_bytes += std::mem::take(&mut self.load.unwritten_bytes);
 
         let parting = self.parting();
-        let collected = std::mem::take(&mut self.collected).into_iter().collect();
+        let collected = self.collected.take().into_iter().collect();
         let mut changes = Changes { collected, ..Changes::default() };
         if parting == Some(Parting::End) {
             self.outbox.abandon();

@@ -39,7 +39,7 @@ impl Session {
 
     pub(super) fn begin_restoring(&mut self, followed: bool) -> Option<Action> {
         let link = self.link.as_mut()?;
-        link.subscribing = (self.subscriptions.topics())
+        *link.subscribing = (self.subscriptions.topics())
             .filter(|topic| link.feed.follows(topic) == followed)
             .map(|topic| Sub { topic: topic.clone(), last_seen: None, restored: true })
             .collect();
@@ -51,7 +51,7 @@ impl Session {
     /// [published](Self::handle_published), beginning with the topic's head as it is by then.
     pub fn handle_subscribed(&mut self, heads: &[Option<Position>]) {
         let Some(link) = &mut self.link else { return };
-        for (sub, head) in std::mem::take(&mut link.subscribing).into_iter().zip(heads) {
+        for (sub, head) in link.subscribing.take().into_iter().zip(heads) {
             let Sub { topic, last_seen, restored } = sub;
             let stored = self.subscriptions.get(&topic);
             let Some(head) = head.filter(|_| stored.is_none_or(|stored| !stored.revoked)) else {

@@ -49,6 +49,7 @@ impl Session {
         if let Some(feed) = link.feed.in_use() {
             feed.transmit(&mut frame, &mut link.gate, self.writes.committed, now);
         }
+        link.subscribing.free_if_blank();
         link.hold.free_if_blank();
         link.replies.free_if_blank();
         link.answers.free_if_blank();
