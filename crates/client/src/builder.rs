@@ -1,20 +1,21 @@
 use std::convert::Infallible;
-use std::fmt;
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use matssocket_protocol::{ByteString, FromJson, IntoJson, SessionId};
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime::Handle;
 
 use crate::client::Departed;
 use crate::driver::{Application, Driver, EventHandler};
 use crate::handler::Handlers;
 use crate::machine::{Backoff, Machine};
-use crate::net::{Address, Dialer, PreConnect, Tls};
+use crate::net::{Address, Connector, Dialer, Io, PreConnect, Tls};
 use crate::settings::{Capacity, Settings, period};
 use crate::shared::{Shared, now};
 use crate::token::Provider;
@@ -28,6 +29,7 @@ pub struct ClientBuilder {
     pre_connect: PreConnect,
     headers: HeaderMap,
     extra_roots: Vec<Vec<u8>>,
+    connector: Option<Connector>,
     session_id: Option<SessionId>,
     provider: Option<Provider>,
     handlers: Handlers,
@@ -44,6 +46,7 @@ impl ClientBuilder {
             pre_connect: PreConnect::No,
             headers: HeaderMap::new(),
             extra_roots: Vec::new(),
+            connector: None,
             session_id: None,
             provider: None,
             handlers: Handlers::default(),
@@ -108,7 +111,7 @@ impl ClientBuilder {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let added = self.handlers.add_terminator(id.into(), terminator);
+        let added = self.handlers.add_terminator(Some(id.into()), terminator);
         self.note(added)
     }
 
@@ -122,7 +125,31 @@ impl ClientBuilder {
     where
         F: Future<Output = Result<Out, Rejection>> + Send + 'static,
     {
-        let added = self.handlers.add_endpoint(id.into(), endpoint);
+        let added = self.handlers.add_endpoint(Some(id.into()), endpoint);
+        self.note(added)
+    }
+
+    /// Like [`terminator`](Self::terminator), for every id that has none of its own.
+    pub fn fallback_terminator<In: FromJson, F>(
+        mut self,
+        terminator: impl Fn(Delivery, In) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let added = self.handlers.add_terminator(None, terminator);
+        self.note(added)
+    }
+
+    /// Like [`endpoint`](Self::endpoint), for every id that has none of its own.
+    pub fn fallback_endpoint<In: FromJson, Out: IntoJson, Rejection: IntoJson, F>(
+        mut self,
+        endpoint: impl Fn(Delivery, In) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Out, Rejection>> + Send + 'static,
+    {
+        let added = self.handlers.add_endpoint(None, endpoint);
         self.note(added)
     }
 
@@ -167,6 +194,23 @@ impl ClientBuilder {
     #[cfg(feature = "tls")]
     pub fn extra_roots(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.extra_roots.push(pem.into());
+        self
+    }
+
+    /// Makes every connection with this function of the URL's host and port, instead of TCP: through a
+    /// proxy, to a Unix socket, or in memory. TLS and HTTP run on what it returns.
+    pub fn connector<F, S>(
+        mut self,
+        connector: impl Fn(String, u16) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = io::Result<S>> + Send + 'static,
+        S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    {
+        self.connector = Some(Box::new(move |host, port| {
+            let connecting = connector(host, port);
+            Box::pin(async { Ok(Box::new(connecting.await?) as Box<dyn Io>) })
+        }));
         self
     }
 
@@ -242,6 +286,7 @@ impl ClientBuilder {
             servers: self.servers,
             pre_connect: self.pre_connect,
             headers: self.headers,
+            connector: self.connector,
             timeout: self.settings.connect_timeout,
             max_incoming_size: self.settings.max_incoming_size,
         };

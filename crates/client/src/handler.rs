@@ -18,6 +18,8 @@ use crate::{BuildError, Client};
 pub struct Delivery {
     /// The client that received it. A handler may send and await requests of its own.
     pub client: Client,
+    /// The id that it was sent to.
+    pub endpoint: ByteString,
     /// The server's trace id.
     pub trace_id: ByteString,
     /// When and where it was sent, if that was asked for and allowed.
@@ -36,12 +38,16 @@ enum Kind {
 
 /// The application's terminators and endpoints.
 #[derive(Default)]
-pub(crate) struct Handlers(HashMap<ByteString, (Kind, Handler)>);
+pub(crate) struct Handlers {
+    named: HashMap<ByteString, (Kind, Handler)>,
+    /// By kind.
+    fallbacks: [Option<Handler>; 2],
+}
 
 impl Handlers {
     pub(crate) fn add_terminator<In: FromJson, F>(
         &mut self,
-        id: ByteString,
+        id: Option<ByteString>,
         terminator: impl Fn(Delivery, In) -> F + Send + Sync + 'static,
     ) -> Result<(), BuildError>
     where
@@ -55,7 +61,7 @@ impl Handlers {
 
     pub(crate) fn add_endpoint<In: FromJson, Out: IntoJson, Rejection: IntoJson, F>(
         &mut self,
-        id: ByteString,
+        id: Option<ByteString>,
         endpoint: impl Fn(Delivery, In) -> F + Send + Sync + 'static,
     ) -> Result<(), BuildError>
     where
@@ -68,8 +74,18 @@ impl Handlers {
         self.add(id, Kind::Endpoint, handler)
     }
 
-    fn add(&mut self, id: ByteString, kind: Kind, handler: Handler) -> Result<(), BuildError> {
-        match self.0.entry(id) {
+    /// Without an id it is the fallback.
+    fn add(
+        &mut self,
+        id: Option<ByteString>,
+        kind: Kind,
+        handler: Handler,
+    ) -> Result<(), BuildError> {
+        let Some(id) = id else {
+            self.fallbacks[kind as usize] = Some(handler);
+            return Ok(());
+        };
+        match self.named.entry(id) {
             Entry::Vacant(free) if free.key() != RENEW_AUTH => {
                 free.insert((kind, handler));
                 Ok(())
@@ -114,14 +130,14 @@ impl Handlers {
         incoming: Incoming,
     ) -> (Ticket, Result<Running, ByteString>) {
         let Incoming { endpoint, payload, debug, ticket } = incoming;
-        let delivery =
-            Delivery { client: client.clone(), trace_id: ticket.trace_id.clone(), debug };
-        let started = match self.0.get(&endpoint) {
-            Some((found, handler)) if *found == kind => {
-                catch_unwind(AssertUnwindSafe(|| handler(delivery, &payload)))
-                    .map_err(|_| PANICKED)
-                    .and_then(|started| started.map_err(|error| error.to_string().into()))
-            }
+        let (client, trace_id) = (client.clone(), ticket.trace_id.clone());
+        let delivery = Delivery { client, endpoint: endpoint.clone(), trace_id, debug };
+        let named = self.named.get(&endpoint).filter(|(found, _)| *found == kind);
+        let handler = named.map(|(_, handler)| handler).or(self.fallbacks[kind as usize].as_ref());
+        let started = match handler {
+            Some(handler) => catch_unwind(AssertUnwindSafe(|| handler(delivery, &payload)))
+                .map_err(|_| PANICKED)
+                .and_then(|started| started.map_err(|error| error.to_string().into())),
             _ if kind == Kind::Terminator => Err("the client has no such terminator".into()),
             _ => Err("the client has no such endpoint".into()),
         };

@@ -1,11 +1,12 @@
 use std::error::Error;
 use std::future::pending;
-use std::iter;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{io, iter};
 
 use bytes::Bytes;
 use fastwebsockets::handshake::generate_key;
+use futures_util::future::BoxFuture;
 use http::header::{
     AUTHORIZATION, CONNECTION, CONTENT_LENGTH, COOKIE, HOST, SEC_WEBSOCKET_KEY,
     SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, SET_COOKIE, UPGRADE,
@@ -26,6 +27,14 @@ use crate::Token;
 
 type Failure = Box<dyn Error + Send + Sync>;
 
+/// What stands in for a TCP connect, given a host and a port.
+pub(crate) type Connector =
+    Box<dyn Fn(String, u16) -> BoxFuture<'static, io::Result<Box<dyn Io>>> + Send + Sync>;
+
+pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Io for T {}
+
 /// Makes the client's HTTP requests: the pre-connect, the upgrade and the out-of-band close.
 pub(crate) struct Dialer {
     pub(crate) servers: Vec<Address>,
@@ -33,6 +42,7 @@ pub(crate) struct Dialer {
     pub(crate) headers: HeaderMap,
     /// Present if any address needs it.
     pub(crate) tls: Option<Tls>,
+    pub(crate) connector: Option<Connector>,
     pub(crate) timeout: Duration,
     pub(crate) max_incoming_size: usize,
 }
@@ -129,11 +139,24 @@ impl Dialer {
         headers.extend(request.headers_mut().drain());
         *request.headers_mut() = headers;
 
+        if let Some(connector) = &self.connector {
+            let stream = connector(address.host().to_owned(), address.port()).await?;
+            return self.ask_on(stream, address, request).await;
+        }
         let tcp = TcpStream::connect((address.host(), address.port())).await?;
         tcp.set_nodelay(true)?;
+        self.ask_on(tcp, address, request).await
+    }
+
+    async fn ask_on(
+        &self,
+        stream: impl Io,
+        address: &Address,
+        request: Request<Empty<Bytes>>,
+    ) -> Result<(Parts, Option<Upgraded>), Failure> {
         match self.tls.as_ref().filter(|_| address.is_secure()) {
-            Some(tls) => exchange(tls.connect(address.host(), tcp).await?, request).await,
-            None => exchange(tcp, request).await,
+            Some(tls) => exchange(tls.connect(address.host(), stream).await?, request).await,
+            None => exchange(stream, request).await,
         }
     }
 }
@@ -141,7 +164,7 @@ impl Dialer {
 /// fastwebsockets' own handshake serves only upgrades, leaves a task behind when it is cancelled,
 /// and prints its errors.
 async fn exchange(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    stream: impl Io,
     request: Request<Empty<Bytes>>,
 ) -> Result<(Parts, Option<Upgraded>), Failure> {
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;

@@ -8,7 +8,7 @@ mod socket;
 mod tls;
 
 pub(crate) use address::Address;
-pub(crate) use dialer::{Dialer, PreConnect};
+pub(crate) use dialer::{Connector, Dialer, Io, PreConnect};
 pub(crate) use reader::Received;
 pub(crate) use socket::Socket;
 pub(crate) use tls::Tls;

@@ -1,7 +1,5 @@
 use std::io;
 
-use tokio::net::TcpStream;
-
 use crate::BuildError;
 
 /// Cannot exist without the feature `tls`.
@@ -12,7 +10,7 @@ impl Tls {
         Err(BuildError::Tls("matssocket-client was built without the feature `tls`".into()))
     }
 
-    pub(super) async fn connect(&self, _host: &str, _tcp: TcpStream) -> io::Result<TcpStream> {
+    pub(super) async fn connect<S>(&self, _host: &str, _stream: S) -> io::Result<S> {
         match *self {}
     }
 }

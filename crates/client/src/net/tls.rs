@@ -1,7 +1,6 @@
 use std::io;
 use std::sync::{Arc, LazyLock};
 
-use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::crypto::ring;
@@ -9,6 +8,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
+use super::Io;
 use crate::BuildError;
 
 /// Read once, and shared by all clients that add none of their own.
@@ -46,12 +46,8 @@ impl Tls {
         Ok(Self(Arc::new(config).into()))
     }
 
-    pub(super) async fn connect(
-        &self,
-        host: &str,
-        tcp: TcpStream,
-    ) -> io::Result<TlsStream<TcpStream>> {
+    pub(super) async fn connect<S: Io>(&self, host: &str, stream: S) -> io::Result<TlsStream<S>> {
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        self.0.connect(name, tcp).await
+        self.0.connect(name, stream).await
     }
 }
