@@ -157,7 +157,7 @@ impl TryFrom<Effect> for Outgoing {
                 let (to, payload) =
                     (addressee(request.session, request.user)?, direct(request.payload)?);
                 let push = Push::request(to, &request.endpoint, payload, &request.reply_to)
-                    .correlation(&request.correlation.unwrap_or_default(), "");
+                    .correlation(request.correlation.unwrap_or_default());
                 with_options(push, request.ttl_ms, request.trace_id)
             }
             Effect::Publish(PublishEffect { topic, payload, trace_id }) => trace_id

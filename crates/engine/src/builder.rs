@@ -5,13 +5,15 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{BoxFuture, join_all};
 use matssocket_cluster::{EventBus, LocalBus};
 use matssocket_protocol::{FromJson, IntoJson, SessionId};
 use matssocket_session::{Config, Limits, LimitsError};
 use matssocket_store::{Batch, History, Node, NodeKey, Policy, REMOVAL_SERVICE, Store, StoreError};
 
-use crate::api::{Context, Endpoint, Error, Handler, Message, Notice, Run, SessionEnd};
+use crate::api::{
+    Action, Context, Database, Endpoint, Error, Handler, Message, Notice, Run, SessionEnd, Tx,
+};
 use crate::auth::{Authenticator, Login, is_origin};
 use crate::commit::{self, Queue};
 use crate::connection::Admission;
@@ -21,7 +23,7 @@ use crate::hints::{self, Hints};
 use crate::jobs::{Queues, Service, Supervisor};
 use crate::observe::{EnvelopeRecord, Listeners, SessionEvent, TraceContext};
 use crate::routing::{Endpoints, check_endpoint_id, check_own_name};
-use crate::server::Server;
+use crate::server::{Server, prepare};
 use crate::{builtin, upkeep};
 
 /// Describes a server. Mistakes are reported by [`start`](Self::start), with their line.
@@ -42,7 +44,11 @@ pub struct Builder {
     limits: Limits,
     node_name: Option<String>,
     environment: Box<dyn Environment>,
+    preparations: Vec<Preparation>,
 }
+
+type Preparation =
+    Box<dyn FnOnce(Arc<dyn Store>) -> BoxFuture<'static, Result<(), Error>> + Send + Sync>;
 
 /// Where a server keeps its state, and how it reaches the other nodes. Any [`Store`] converts into
 /// one with no bus, on which nodes find out about each other by polling.
@@ -96,6 +102,9 @@ pub enum StartError {
         "{0:?} is not an origin: write a scheme, a host and any port, as in https://app.example"
     )]
     Origin(String),
+    /// What was to be done [before the start](Builder::before_start) failed, and was rolled back.
+    #[error("the database could not be prepared: {0}")]
+    Preparation(Error),
     /// The limits cannot work.
     #[error(transparent)]
     Limits(#[from] LimitsError),
@@ -122,6 +131,7 @@ impl Builder {
             limits: Limits::default(),
             node_name: None,
             environment: Box::new(System),
+            preparations: Vec::new(),
         }
     }
 
@@ -166,6 +176,33 @@ impl Builder {
     #[track_caller]
     pub fn forward(self, id: &str, service: &str) -> Self {
         self.endpoint(Endpoint::forward(id, service))
+    }
+
+    /// Adds an [`Endpoint::transactional`].
+    #[track_caller]
+    pub fn transactional<D: Database, In: FromJson + 'static, Fut>(
+        self,
+        id: &str,
+        handler: impl Fn(Context, Tx<D>, In) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        Fut: Future<Output = Result<Action, Error>> + Send + 'static,
+    {
+        self.endpoint(Endpoint::transactional(id, handler))
+    }
+
+    /// Adds a transaction that is committed before any handler, job or source runs: the place to
+    /// create the application's tables. Every node runs it on every start, and fails to start if it
+    /// fails.
+    pub fn before_start<D: Database, Fut>(
+        mut self,
+        work: impl FnOnce(Tx<D>) -> Fut + Send + Sync + 'static,
+    ) -> Self
+    where
+        Fut: Future<Output = Result<(), Error>> + Send + 'static,
+    {
+        self.preparations.push(Box::new(|store| Box::pin(prepare(store, work))));
+        self
     }
 
     /// Adds a service. Names that begin with `matssocket.` are reserved.
@@ -289,7 +326,10 @@ impl Builder {
     /// [mounted](Server::service).
     pub async fn start(mut self, backend: impl Into<Backend>) -> Result<Server, StartError> {
         let Backend { store, bus } = backend.into();
-        self.check(&*store)?;
+        self.check(&store)?;
+        for preparation in self.preparations {
+            preparation(store.clone()).await.map_err(StartError::Preparation)?;
+        }
         self.endpoints.extend(builtin::endpoints());
         let reports_session_ends = self.session_ends.is_some();
         self.services
@@ -364,7 +404,7 @@ impl Builder {
         Ok(server)
     }
 
-    fn check(&self, store: &dyn Store) -> Result<(), StartError> {
+    fn check(&self, store: &Arc<dyn Store>) -> Result<(), StartError> {
         self.limits.check()?;
         if let Some(origin) = self.origins.iter().find(|origin| !is_origin(origin)) {
             return Err(StartError::Origin(origin.clone()));

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::api::SendError;
+use crate::api::holds_only_writer;
 use crate::auth::{Authenticator, Login};
 use crate::backoff::Backoff;
 use crate::board::Board;
@@ -31,7 +32,6 @@ use crate::observe::{Counters, EnvelopeRecord, Outlet, SessionEvent, TraceContex
 use crate::routing::Endpoints;
 use crate::server::Asks;
 use crate::topics::Topics;
-use crate::transaction::holds_only_writer;
 
 pub(crate) type TopicRule = Box<dyn Fn(&Login, &str) -> bool + Send + Sync>;
 

@@ -31,9 +31,9 @@ mod transaction;
 mod upkeep;
 
 pub use api::{
-    Action, Context, Control, Endpoint, EndpointInfo, EndpointKind, Error, Forward, Handler, Job,
-    Message, MessageKind, Notice, Outgoing, Publish, Push, SendError, SessionEnd, Subject, To,
-    Update,
+    Access, Action, Context, Control, Database, Endpoint, EndpointInfo, EndpointKind, Error,
+    Forward, Handler, Job, Message, MessageKind, Notice, Outgoing, Publish, Push, SendError,
+    SessionEnd, Subject, To, Tx, Update,
 };
 pub use auth::{AuthError, Authenticator, HttpRequest, Identity, Login, Peer, Route, is_origin};
 pub use builder::{Backend, Builder, StartError};
@@ -52,7 +52,6 @@ pub use routing::check_endpoint_id;
 pub use server::{
     AskError, DeadLetter, Emitted, Follower, IMPLEMENTATION, Member, Publication, Server,
 };
-pub use transaction::Tx;
 
 pub use self::http::{DEFAULT_PATH, Listener, SocketService, shutdown_signal};
 

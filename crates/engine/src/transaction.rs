@@ -2,62 +2,21 @@
 
 use std::any::type_name;
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use matssocket_protocol::{DirectJson, FromJson, MessageId};
 use matssocket_session::Outcome;
-use matssocket_store::{Effects, HandledMessage, Store, StoreError, TransactionalStore};
-use tokio::sync::oneshot;
+use matssocket_store::{Effects, HandledMessage, Store, StoreError};
 use tokio::time::Instant;
 
 use crate::api::{
-    Accepts, Action, Context, Endpoint, Error, Failure, Message, MessageKind, Run, call_typed,
+    Accepts, Action, Context, Database, Endpoint, Error, Failure, Message, MessageKind, Run, Tx,
+    call_typed,
 };
 use crate::backoff::Backoff;
-use crate::core::downcast_store;
-use crate::guard::guard;
 use crate::handling::{Handled, decide, failure};
 use crate::live::Live;
-
-tokio::task_local! {
-    static HOLDS_ONLY_WRITER: bool;
-}
-
-/// Whether this task is inside a transaction that every commit is waiting for.
-pub(crate) fn holds_only_writer() -> bool {
-    HOLDS_ONLY_WRITER.try_with(|holds| *holds).unwrap_or(false)
-}
-
-/// The open transaction of a [transactional endpoint](Endpoint::transactional). Run statements on
-/// `&mut *tx`, and leave the commit to the server.
-pub struct Tx<S: TransactionalStore> {
-    /// Present until it is dropped, which hands the transaction back.
-    loan: Option<(S::Transaction, oneshot::Sender<S::Transaction>)>,
-}
-
-impl<S: TransactionalStore> Deref for Tx<S> {
-    type Target = S::Connection;
-
-    fn deref(&self) -> &S::Connection {
-        &self.loan.as_ref().expect("only drop takes the transaction").0
-    }
-}
-
-impl<S: TransactionalStore> DerefMut for Tx<S> {
-    fn deref_mut(&mut self) -> &mut S::Connection {
-        &mut self.loan.as_mut().expect("only drop takes the transaction").0
-    }
-}
-
-impl<S: TransactionalStore> Drop for Tx<S> {
-    fn drop(&mut self) {
-        if let Some((transaction, lender)) = self.loan.take() {
-            _ = lender.send(transaction);
-        }
-    }
-}
 
 impl Endpoint {
     /// Takes any message, like [`Endpoint::new`], and hands the handler a transaction on the
@@ -73,7 +32,7 @@ impl Endpoint {
         handler: impl Fn(Context, Tx<S>, In) -> Fut + Send + Sync + 'static,
     ) -> Self
     where
-        S: TransactionalStore,
+        S: Database,
         In: FromJson + 'static,
         Fut: Future<Output = Result<Action, Error>> + Send + 'static,
     {
@@ -85,7 +44,7 @@ impl Endpoint {
 #[async_trait]
 pub(crate) trait Transactional: Send + Sync {
     /// The name of the store type that the handler needs, if `store` is of another.
-    fn unmet_need(&self, store: &dyn Store) -> Option<&'static str>;
+    fn unmet_need(&self, store: &Arc<dyn Store>) -> Option<&'static str>;
 
     async fn run(
         &self,
@@ -117,13 +76,13 @@ enum Attempt {
 #[async_trait]
 impl<S, In, F, Fut> Transactional for Typed<S, In, F>
 where
-    S: TransactionalStore,
+    S: Database,
     In: FromJson,
     F: Fn(Context, Tx<S>, In) -> Fut + Send + Sync,
     Fut: Future<Output = Result<Action, Error>> + Send + 'static,
 {
-    fn unmet_need(&self, store: &dyn Store) -> Option<&'static str> {
-        downcast_store::<S>(store).is_none().then(type_name::<S>)
+    fn unmet_need(&self, store: &Arc<dyn Store>) -> Option<&'static str> {
+        S::access(store).is_none().then(type_name::<S>)
     }
 
     async fn run(
@@ -183,7 +142,7 @@ where
 
 impl<S, In, F, Fut> Typed<S, In, F>
 where
-    S: TransactionalStore,
+    S: Database,
     In: FromJson,
     F: Fn(Context, Tx<S>, In) -> Fut + Send + Sync,
     Fut: Future<Output = Result<Action, Error>> + Send + 'static,
@@ -197,7 +156,7 @@ where
         answers: &Option<MessageId>,
     ) -> Attempt {
         let core = &context.server().core;
-        let store = downcast_store::<S>(&*core.store).expect("checked when the server started");
+        let store = S::access(&core.store).expect("checked when the server started").0;
         // The group commit queues for the same writer, so only one transaction may be ahead of it.
         // A session has only one in the line for that, so that no session can fill the line.
         let _turn = match store.holds_only_writer() {
@@ -207,7 +166,7 @@ where
             )),
             false => None,
         };
-        let transaction = match store.begin().await {
+        let transaction = match store.clone().begin().await {
             Ok(transaction) => transaction,
             Err(error) => {
                 tracing::debug!(%error, "a transaction could not begin");
@@ -215,28 +174,26 @@ where
             }
         };
 
-        let (lender, mut returned) = oneshot::channel();
-        let tx = Tx { loan: Some((transaction, lender)) };
         let exclusive = store.holds_only_writer();
         let limit = match exclusive {
             true => core.limits().exclusive_transaction_timeout,
             false => core.limits().handler_timeout,
         };
-        let call = async {
-            call_typed(payload, |input| (self.handler)(context.clone(), tx, input), |a| a).await
-        };
-        let result = HOLDS_ONLY_WRITER.scope(exclusive, guard(limit, call)).await;
-        let result = result.unwrap_or_else(|mishap| Err(mishap.into()));
-        let Ok(transaction) = returned.try_recv() else {
-            context.take_effects();
-            return Attempt::Failed("the handler kept its transaction after it returned".into());
+        let call =
+            |tx| call_typed(payload, |input| (self.handler)(context.clone(), tx, input), |a| a);
+        let (transaction, result) = match Tx::<S>::lend(transaction, exclusive, limit, call).await {
+            Ok(returned) => returned,
+            Err(kept) => {
+                context.take_effects();
+                return Attempt::Failed(kept);
+            }
         };
 
         let (outcome, effects) = match decide(endpoint, &context, result) {
             Ok(decided) => decided,
             Err(error) => {
                 let transient = matches!(&*error.0, Failure::Failed(e) if store.is_transient(&**e));
-                let broken = store.rollback(transaction).await.is_err();
+                let broken = transaction.rollback().await.is_err();
                 return if transient || broken {
                     Attempt::Unlucky(error)
                 } else {
@@ -248,18 +205,18 @@ where
             (Outcome::Accepted, Some(smid)) => Outcome::Answered(smid.clone()),
             // Only `Answered` can use the request up, so a denied reply commits nothing here.
             (_, Some(_)) => {
-                _ = store.rollback(transaction).await;
+                _ = transaction.rollback().await;
                 return Attempt::Failed(Error::deny());
             }
             (outcome, None) => outcome,
         };
         if core.job_queues.would_overflow(&effects) {
-            _ = store.rollback(transaction).await;
+            _ = transaction.rollback().await;
             return Attempt::Full(effects);
         }
         let (session, epoch, key) = (live.id.clone(), live.lock().epoch, context.asked.key.clone());
         let handled = HandledMessage { session, epoch, key, outcome, effects };
-        match store.commit_message(transaction, &handled).await {
+        match transaction.commit_message(&handled).await {
             Err(StoreError::Refused(cause)) => Attempt::Failed(cause.into()),
             result => {
                 if let Err(error) = result {

@@ -3,13 +3,11 @@
 //! Subscribe to `news` at `ws://127.0.0.1:8080/matssocket`, and then run
 //! `curl -d 'Hello' http://127.0.0.1:8080/news`.
 
-use std::time::Duration;
-
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::post;
-use matssocket_server::{Identity, MemoryStore, Server, shutdown_signal};
+use matssocket_server::{Identity, MemoryStore, Server};
 use tokio::net::TcpListener;
 
 async fn announce(State(server): State<Server>, text: String) -> StatusCode {
@@ -31,12 +29,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .nest_service("/matssocket", server.service())
         .with_state(server.clone());
 
-    // The port stays open while the server stops, so that clients get 503 and try another node.
-    let signal = shutdown_signal()?;
-    let stopped = async move {
-        signal.await;
-        server.stop(Duration::from_secs(8)).await;
-    };
+    let stopped = server.stop_on_signal()?;
     let listener = TcpListener::bind("127.0.0.1:8080").await?;
     Ok(axum::serve(listener, router).with_graceful_shutdown(stopped).await?)
 }

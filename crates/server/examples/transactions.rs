@@ -3,10 +3,11 @@
 //! A request to `Shop.buy` takes an item from the stock exactly once, however often it is resent,
 //! and the topic `stock` hears of every change that was committed and of no other.
 
+use std::time::Duration;
+
 use matssocket_server::sqlite::sqlx;
-use matssocket_server::store::TransactionalStore;
 use matssocket_server::{
-    Action, Context, Endpoint, Error, Identity, Publish, Server, SqliteStore, Tx,
+    Action, Context, Error, Identity, Server, Service, SqliteStore, StateHandler, Tx,
 };
 
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS stock (item TEXT PRIMARY KEY, count INT NOT NULL)";
@@ -20,26 +21,29 @@ async fn buy(context: Context, mut tx: Tx<SqliteStore>, item: String) -> Result<
     Ok(Action::resolve(left))
 }
 
-/// Outside a handler, a publication joins the application's own transaction.
-async fn restock(server: &Server, item: &str) -> Result<(), Box<dyn std::error::Error>> {
-    let store = server.store::<SqliteStore>().expect("the server was started on SQLite");
-    let mut tx = store.begin().await?;
-    sqlx::query("REPLACE INTO stock VALUES (?, 10)").bind(item).execute(&mut *tx).await?;
-    server.emit_in::<SqliteStore>(&mut tx, Publish::new("stock", (item, 10))).await?;
-    Ok(store.commit_transaction(tx).await?)
+async fn create_tables(mut tx: Tx<SqliteStore>) -> Result<(), Error> {
+    sqlx::query(SCHEMA).execute(&mut *tx).await?;
+    Ok(())
+}
+
+/// Outside an endpoint, the server lends a transaction and a context in the same way.
+async fn restock(source: StateHandler) -> Result<(), Error> {
+    let restock = async |context: Context<Server>, mut tx: Tx<SqliteStore>| {
+        sqlx::query("REPLACE INTO stock VALUES ('tea', 10)").execute(&mut *tx).await?;
+        Ok(context.publish("stock", ("tea", 10))?)
+    };
+    source.server().transaction(restock).await
 }
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let store = SqliteStore::open("shop.db").await?;
-    sqlx::query(SCHEMA).execute(store.pool()).await?;
-
     // This takes any token as a user id. A real server verifies the token here.
     let server = Server::builder(async |token: String| Ok(Identity::new(token)))
-        .endpoint(Endpoint::transactional("Shop.buy", buy))
+        .before_start(create_tables)
+        .transactional("Shop.buy", buy)
+        .service(Service::every("restock", Duration::from_secs(60), restock))
         .allow_topics(|_login, topic| topic == "stock")
-        .start(store)
+        .start(SqliteStore::open("shop.db").await?)
         .await?;
-    restock(&server, "tea").await?;
     Ok(server.run("127.0.0.1:8080").await?)
 }

@@ -15,23 +15,49 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Begin with [`Builder`], [`Endpoint`] and [`Context`]. [`Server`] is the handle to call from
-//! anywhere, [`Service`] takes forwarded messages, and [`Limits`] has every limit.
+//! | To | Begin with |
+//! |---|---|
+//! | Describe a server | [`Builder`], [`Authenticator`], [`Limits`] |
+//! | Handle a message | [`Endpoint`], [`Context`], [`Error`] |
+//! | Push, publish or manage sessions from anywhere | [`Server`] |
+//! | Work in the background | [`Service`], [`Job`] |
+//! | Commit your own SQL with messages | [`Endpoint::transactional`], [`Server::transaction`] |
+//! | Watch it | [`Stats`], [`SessionEvent`], [`LiveSession`] |
 //!
 //! | Feature | Adds |
 //! |---|---|
 //! | `sqlite` (default) | The SQLite store |
 //! | `postgres` | The Postgres store and bus |
+//! | `any-sql` | Both, and the module `sql`: handlers whose SQL runs on either |
 //! | `nats` | The NATS bus |
 //! | `hmtp` | HMTP actors, and a second door to the endpoints |
 //! | `tls` | TLS for a server that listens by itself |
+//! | `testing` | The module `testing`: a client for an application's tests, with no sockets |
 
 mod open;
+#[cfg(feature = "any-sql")]
+pub mod sql;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
 pub use matssocket_cluster as cluster;
-pub use matssocket_engine::*;
+pub use matssocket_engine::{
+    Action, AskError, AuthError, Authenticator, Backend, Builder, Context, Control, DEFAULT_PATH,
+    Database, DeadLetter, Direction, Emitted, Endpoint, EndpointInfo, EndpointKind, EnvelopeRecord,
+    Environment, Error, Fate, Follower, Forward, Handler, HttpRequest, IMPLEMENTATION, Identity,
+    Job, JobId, Lifecycle, Limits, LimitsError, Listener, LiveSession, Login, Member, Message,
+    MessageKind, Notice, Outgoing, PauseReason, Peer, Poller, Publication, Publish, Push, PushKind,
+    RESERVED_PREFIX, Reach, RemovalCause, Resolution, ResumeReason, Route, SendError, Server,
+    Service, ServiceInfo, ServiceKind, ServiceState, SessionEnd, SessionEvent, SessionFilter,
+    SessionSnapshot, SocketService, StartError, StateHandler, Stats, Status, StatusReport,
+    StoredSession, StoredTopic, Subject, To, TraceContext, Tx, Undelivered, Update, Worker,
+    shutdown_signal,
+};
+// The standalone server checks its file with these, before it has a builder.
+#[doc(hidden)]
+pub use matssocket_engine::{check_endpoint_id, is_origin};
 #[cfg(feature = "hmtp")]
 pub use matssocket_hmtp as hmtp;
 pub use matssocket_protocol::{
@@ -49,7 +75,7 @@ pub use matssocket_transport::{Tls, TlsError};
 pub use open::{BackendOptions, open};
 
 /// The manual's snippets are doctests.
-#[cfg(all(doctest, feature = "sqlite"))]
+#[cfg(all(doctest, feature = "any-sql", feature = "testing"))]
 mod manual {
     macro_rules! pages {
         ($($name:ident),+) => {$(
@@ -57,5 +83,8 @@ mod manual {
             mod $name {}
         )+};
     }
-    pages!(rust, sessions, topics, services, cluster);
+    pages!(rust, sessions, topics, services, cluster, transactions, testing, postgres);
+
+    #[doc = include_str!("../../../README.md")]
+    mod readme {}
 }

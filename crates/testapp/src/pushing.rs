@@ -16,7 +16,8 @@ const RENEWAL_CORRELATION: (&str, &[u8]) = ("123", &[1, 2, 3]);
 
 pub(crate) fn ask_client(session: &SessionId, data: Data, reply_to: &str) -> Push {
     Push::request(session, "ClientSide.endpoint", data, reply_to)
-        .correlation(CORRELATION.0, CORRELATION.1)
+        .correlation(CORRELATION.0)
+        .correlation_bytes(CORRELATION.1)
 }
 
 fn check_correlation(reply: &Message, expected: (&str, &[u8])) -> Result<(), Error> {
@@ -78,7 +79,9 @@ pub(crate) fn endpoints() -> Vec<Endpoint> {
                 "",
                 "Test.renewAuth_reply",
             );
-            Ok(context.emit(push.correlation(RENEWAL_CORRELATION.0, RENEWAL_CORRELATION.1))?)
+            Ok(context.emit(
+                push.correlation(RENEWAL_CORRELATION.0).correlation_bytes(RENEWAL_CORRELATION.1),
+            )?)
         }),
         Endpoint::terminator("Test.renewAuth_reply", async |context: Context, _: DirectJson| {
             check_correlation(&context, RENEWAL_CORRELATION)?;

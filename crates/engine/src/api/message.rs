@@ -137,6 +137,11 @@ impl Message {
         self.reply_to.as_ref().map(|to| &*to.correlation_bytes)
     }
 
+    /// The server, for its [state](Server::state), say.
+    pub fn server(&self) -> &Server {
+        &self.caller.server
+    }
+
     /// The same for every run of this message's handler, on any node. Give it to outside systems,
     /// since a handler can run again after a crash.
     pub fn idempotency_key(&self) -> String {

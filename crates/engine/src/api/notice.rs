@@ -6,7 +6,7 @@ use std::ops::Deref;
 
 use bytes::Bytes;
 use matssocket_protocol::{ByteString, CloseCode, DirectJson, SessionId};
-use matssocket_session::Undelivered;
+use matssocket_session::{PushKind, Undelivered};
 use matssocket_store::{EndedSession, RemovalCause};
 
 use super::effects::BLOB_KEY;
@@ -46,6 +46,22 @@ pub struct SessionEnd {
 }
 
 impl Notice {
+    /// The client's terminator or endpoint that the push was for. A reply has none.
+    pub fn endpoint(&self) -> Option<&str> {
+        match &self.push.kind {
+            PushKind::Send { endpoint } | PushKind::Request { endpoint, .. } => Some(endpoint),
+            PushKind::Reply(_) => None,
+        }
+    }
+
+    /// For a request, the [correlation](crate::Push::correlation) that its reply would have had.
+    pub fn correlation(&self) -> Option<&str> {
+        match &self.push.kind {
+            PushKind::Request { reply_to, .. } => Some(&reply_to.correlation),
+            _ => None,
+        }
+    }
+
     pub(crate) fn undelivered(server: Server, about: Undelivered) -> Self {
         let smid = about.push.smid.to_string();
         let key = IdempotencyKey::derive(&[about.session.as_str().as_bytes(), smid.as_bytes()], 1);

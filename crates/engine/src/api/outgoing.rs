@@ -1,5 +1,6 @@
 //! What the application can emit, as it writes it.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -86,9 +87,17 @@ impl Push {
 
     /// Sets what the reply's terminator is [told](crate::Message::correlation). It stays on the
     /// server. A SEND has no reply, and ignores it.
-    pub fn correlation(mut self, text: &str, bytes: impl Into<Bytes>) -> Self {
+    pub fn correlation(mut self, text: impl Display) -> Self {
         if let PushKind::Request { reply_to, .. } = &mut self.kind {
-            reply_to.correlation = text.into();
+            reply_to.correlation = text.to_string().into();
+        }
+        self
+    }
+
+    /// Like [`correlation`](Self::correlation), and apart from it, for
+    /// [bytes](crate::Message::correlation_bytes).
+    pub fn correlation_bytes(mut self, bytes: impl Into<Bytes>) -> Self {
+        if let PushKind::Request { reply_to, .. } = &mut self.kind {
             reply_to.correlation_bytes = bytes.into();
         }
         self

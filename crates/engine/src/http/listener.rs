@@ -55,12 +55,24 @@ impl Server {
 
     /// [Listens](Self::listen) until Ctrl-C or SIGTERM, and then [stops](Self::stop), within 8 s.
     pub async fn run(&self, addr: impl ToSocketAddrs + Debug) -> io::Result<()> {
-        let signal = shutdown_signal()?;
+        let stopped = self.stop_on_signal()?;
         let listener = self.listen(addr).await?;
         tracing::info!(url = listener.url(), "listening");
-        self.core.stopping.run_until_cancelled(signal).await;
-        self.stop(GRACE).await;
+        stopped.await;
         Ok(())
+    }
+
+    /// A future that waits for Ctrl-C or SIGTERM, [stops](Self::stop) the server within 8 s, and then
+    /// completes. It also completes if the server is stopped otherwise.
+    ///
+    /// Make it the shutdown signal of the HTTP server that this is mounted in. The port then stays open
+    /// during the stop, so that clients get 503 and try another node.
+    pub fn stop_on_signal(&self) -> io::Result<impl Future<Output = ()> + Send + use<>> {
+        let (signal, server) = (shutdown_signal()?, self.clone());
+        Ok(async move {
+            server.core.stopping.run_until_cancelled(signal).await;
+            server.stop(GRACE).await;
+        })
     }
 }
 

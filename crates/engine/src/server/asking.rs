@@ -69,7 +69,7 @@ impl Server {
         let (answered, answer) = oneshot::channel();
         let waiting = Waiting(asks, self.core.next_number());
         asks.waiting.lock().insert(waiting.1, answered);
-        self.emit(request.correlation(topic, waiting.1.to_string())).await?;
+        self.emit(request.correlation(topic).correlation_bytes(waiting.1.to_string())).await?;
         let answer = self.core.halted.run_until_cancelled(answer).await;
         answer.and_then(Result::ok).ok_or(SendError::Stopped)?
     }

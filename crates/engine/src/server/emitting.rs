@@ -10,9 +10,8 @@ use matssocket_store::{
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Server;
-use crate::api::{Outgoing, Publish, Push, SendError, To, check_name};
+use crate::api::{Outgoing, Publish, Push, SendError, To, check_name, holds_only_writer};
 use crate::guard::guard;
-use crate::transaction::holds_only_writer;
 
 /// What came of [`Server::emit_all`].
 #[derive(Debug)]

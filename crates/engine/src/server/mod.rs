@@ -5,6 +5,7 @@ mod emitting;
 mod services;
 mod sessions;
 mod topics;
+mod transaction;
 mod values;
 
 use std::sync::Arc;
@@ -31,6 +32,7 @@ pub use emitting::Emitted;
 pub use services::DeadLetter;
 pub(crate) use topics::presence_event;
 pub use topics::{Follower, Member, Publication};
+pub(crate) use transaction::prepare;
 
 /// The name and version of this implementation.
 pub const IMPLEMENTATION: &str = concat!("matssocket,", env!("CARGO_PKG_VERSION"));

@@ -42,7 +42,7 @@ async fn a_clients_reply_reaches_its_terminator_once_with_the_correlation() {
     let mut client = node.connect("ann").await;
 
     let push = Push::request(&*client.session, "Where", (), "Receive");
-    node.emit(push.correlation("secret", vec![1, 0, 3])).await.unwrap();
+    node.emit(push.correlation("secret").correlation_bytes(vec![1, 0, 3])).await.unwrap();
     let request = client.expect("REQUEST").await;
     assert!(!request.to_string().contains("secret"), "{request}");
     client.acknowledge(&request).await;

@@ -1,5 +1,6 @@
 //! The application's own SQL, committed with its messages. These run on real time.
 
+mod any_sql;
 mod both;
 mod postgres;
 mod sqlite;
