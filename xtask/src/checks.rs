@@ -5,6 +5,7 @@ pub(crate) type Check = (&'static str, &'static str);
 
 const CONSOLE: &str = "crates/cli/web";
 const HMTP_PEERS: &str = "crates/hmtp/tests/peers";
+const ORDER_DESK: &str = "crates/order-desk/web";
 const EXAMPLES: &str = "docs/examples";
 const NODE_EXAMPLE: &str = "docs/examples/nats-worker";
 
@@ -35,6 +36,8 @@ pub(crate) const LINTS: &[Check] = &[
     ("npm run check", CONSOLE),
     ("npm ci --no-audit --no-fund", NODE_EXAMPLE),
     ("npm run check", NODE_EXAMPLE),
+    ("npm ci --no-audit --no-fund", ORDER_DESK),
+    ("npm run check", ORDER_DESK),
     ("ruff format --check .", EXAMPLES),
     ("ruff check .", EXAMPLES),
     ("mypy .", EXAMPLES),

@@ -85,6 +85,6 @@ mod manual {
     }
     pages!(rust, sessions, topics, services, cluster, transactions, testing, postgres);
 
-    #[doc = include_str!("../../../README.md")]
+    #[doc = include_str!("../README.md")]
     mod readme {}
 }

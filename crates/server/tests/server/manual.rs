@@ -12,7 +12,7 @@ use crate::harness::{Client, Log, app, seconds};
 
 /// The text of each of a page's blocks in this language.
 fn blocks(page: &str, language: &str) -> Vec<String> {
-    let path = format!("{}/../../docs/{page}.md", env!("CARGO_MANIFEST_DIR"));
+    let path = format!("{}/docs/{page}.md", env!("CARGO_MANIFEST_DIR"));
     let page = std::fs::read_to_string(path).unwrap();
     let blocks = page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
     let blocks = blocks.filter(|(found, _)| *found == language).map(|(_, text)| text.to_owned());
