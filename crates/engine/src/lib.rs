@@ -2,7 +2,7 @@
 //! commits for all of them together.
 //!
 //! It knows no particular store or bus. Most programs depend on `matssocket-server`, which adds
-//! those and re-exports everything here.
+//! those and re-exports what applications need of this.
 
 mod api;
 mod auth;
@@ -51,6 +51,7 @@ pub use observe::{
 pub use routing::check_endpoint_id;
 pub use server::{
     AskError, DeadLetter, Emitted, Follower, IMPLEMENTATION, Member, Publication, Server,
+    Transaction,
 };
 
 pub use self::http::{DEFAULT_PATH, Listener, SocketService, shutdown_signal};

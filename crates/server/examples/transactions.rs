@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use matssocket_server::sqlite::sqlx;
 use matssocket_server::{
-    Action, Context, Error, Identity, Server, Service, SqliteStore, StateHandler, Tx,
+    Action, Context, Error, Identity, Server, Service, SqliteStore, StateHandler, Transaction, Tx,
 };
 
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS stock (item TEXT PRIMARY KEY, count INT NOT NULL)";
@@ -28,7 +28,7 @@ async fn create_tables(mut tx: Tx<SqliteStore>) -> Result<(), Error> {
 
 /// Outside an endpoint, the server lends a transaction and a context in the same way.
 async fn restock(source: StateHandler) -> Result<(), Error> {
-    let restock = async |context: Context<Server>, mut tx: Tx<SqliteStore>| {
+    let restock = async |context: Context<Transaction>, mut tx: Tx<SqliteStore>| {
         sqlx::query("REPLACE INTO stock VALUES ('tea', 10)").execute(&mut *tx).await?;
         Ok(context.publish("stock", ("tea", 10))?)
     };

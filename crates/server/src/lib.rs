@@ -52,8 +52,8 @@ pub use matssocket_engine::{
     RESERVED_PREFIX, Reach, RemovalCause, Resolution, ResumeReason, Route, SendError, Server,
     Service, ServiceInfo, ServiceKind, ServiceState, SessionEnd, SessionEvent, SessionFilter,
     SessionSnapshot, SocketService, StartError, StateHandler, Stats, Status, StatusReport,
-    StoredSession, StoredTopic, Subject, To, TraceContext, Tx, Undelivered, Update, Worker,
-    shutdown_signal,
+    StoredSession, StoredTopic, Subject, To, TraceContext, Transaction, Tx, Undelivered, Update,
+    Worker, shutdown_signal,
 };
 // The standalone server checks its file with these, before it has a builder.
 #[doc(hidden)]

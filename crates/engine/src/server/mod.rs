@@ -32,6 +32,7 @@ pub use emitting::Emitted;
 pub use services::DeadLetter;
 pub(crate) use topics::presence_event;
 pub use topics::{Follower, Member, Publication};
+pub use transaction::Transaction;
 pub(crate) use transaction::prepare;
 
 /// The name and version of this implementation.

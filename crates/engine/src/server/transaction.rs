@@ -4,10 +4,13 @@ use std::any::type_name;
 use std::sync::Arc;
 use std::time::Duration;
 
+use matssocket_protocol::ByteString;
 use matssocket_store::{Effects, Store};
 
 use super::Server;
-use crate::api::{Context, Database, Error, SendError, Subject, Tx, holds_only_writer};
+use crate::api::{
+    Cause, Context, Database, Error, SendError, Source, Subject, Tx, holds_only_writer,
+};
 
 impl Server {
     /// Runs `work` in a transaction on the server's database. Its SQL, and the pushes, publications
@@ -19,7 +22,7 @@ impl Server {
     /// committed.
     pub async fn transaction<D: Database, T, Fut>(
         &self,
-        work: impl FnOnce(Context<Server>, Tx<D>) -> Fut,
+        work: impl FnOnce(Context<Transaction>, Tx<D>) -> Fut,
     ) -> Result<T, Error>
     where
         Fut: Future<Output = Result<T, Error>>,
@@ -38,7 +41,7 @@ impl Server {
             }
             false => (None, self.limits().handler_timeout),
         };
-        let context = Context::new(self.clone());
+        let context = Context::new(Transaction(self.clone()));
         let work = |tx| work(context.clone(), tx);
         let lent = Tx::<D>::lend(store.begin().await?, exclusive, limit, work).await;
         let effects = context.take_effects();
@@ -56,7 +59,25 @@ impl Server {
     }
 }
 
-impl Subject for Server {}
+/// What the [`Context`] of a [`Server::transaction`] is about. It stems from no client's message.
+#[derive(Debug)]
+pub struct Transaction(Server);
+
+impl Source for Transaction {
+    fn server(&self) -> &Server {
+        &self.0
+    }
+
+    fn trace(&self) -> ByteString {
+        self.0.trace()
+    }
+
+    fn cause(&self) -> Cause {
+        self.0.cause()
+    }
+}
+
+impl Subject for Transaction {}
 
 /// A transaction before there is a server, so with no effects and no deadline.
 pub(crate) async fn prepare<D: Database, Fut>(

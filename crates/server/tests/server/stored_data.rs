@@ -72,7 +72,7 @@ async fn fill(url: &str) -> Memory {
     let forwarded_request = client.request("Ship", "express").await;
     client.expect("ACK").await;
     let question = Push::request(To::user("ann"), "Confirm", "sure?", "Confirmed");
-    server.emit(question.correlation("order 7", "")).await.unwrap();
+    server.emit(question.correlation("order 7")).await.unwrap();
     let unanswered_question = client.expect("REQUEST").await;
     server.send(&*session, "Inbox", "unacknowledged").await.unwrap();
     let unacknowledged_push = client.expect("SEND").await;
