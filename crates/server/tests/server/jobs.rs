@@ -44,7 +44,7 @@ async fn a_slow_reply_follows_an_ack_and_is_redelivered_until_acknowledged() {
 #[tokio::test(start_paused = true)]
 async fn a_deferral_keeps_its_effects_whether_or_not_its_answer_overtakes_it() {
     let tokens = Log::new();
-    let deferring = Service::new("later", async move |job: Context<Job>, overtaken: bool| {
+    let deferring = Service::new("later", move |job: Context<Job>, overtaken: bool| async move {
         job.publish("progress", overtaken)?;
         job.defer(seconds(60));
         if overtaken {
