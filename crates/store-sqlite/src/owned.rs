@@ -1,7 +1,8 @@
 //! The sessions that have an owner, remembered so that their writes need no read.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
+use indexmap::IndexMap;
 use matssocket_protocol::SessionId;
 use matssocket_session::Backlog;
 use matssocket_store::plan::{Life, SessionRow, later};
@@ -10,7 +11,8 @@ use matssocket_store::{Epoch, NodeKey, Policy};
 /// It has every session that was claimed since the file was opened, and still has an owner.
 #[derive(Default)]
 pub(crate) struct OwnedSessions {
-    all: HashMap<SessionId, Session>,
+    /// Dense, where a hash map would be up to half empty.
+    all: IndexMap<SessionId, Session>,
     with_parcels: HashSet<SessionId>,
 }
 
@@ -51,7 +53,7 @@ impl OwnedSessions {
         let has_parcels = session.as_ref().is_some_and(|session| !session.parcels.is_empty());
         let before = match session {
             Some(session) => self.all.insert(id.clone(), session),
-            None => self.all.remove(&id),
+            None => self.all.swap_remove(&id),
         };
         match (before.is_some_and(|session| !session.parcels.is_empty()), has_parcels) {
             (false, true) => self.with_parcels.insert(id),

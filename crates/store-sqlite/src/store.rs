@@ -134,8 +134,6 @@ impl SqliteStore {
 fn for_writer(options: SqliteConnectOptions) -> SqliteConnectOptions {
     options
         .journal_mode(SqliteJournalMode::Wal)
-        // In KiB: room for the pages of a batch of thousands of sessions. The system caches the rest.
-        .pragma("cache_size", "-4096")
         .pragma("temp_store", "MEMORY")
         .pragma("journal_size_limit", "67108864")
         // Every size of the store's statements, and the application's besides.

@@ -33,13 +33,6 @@ macro_rules! bundled_jobs {
 }
 pub(crate) use bundled_jobs;
 
-/// The ids in an array, as a multirange.
-macro_rules! set_of {
-    ($ids:literal) => {
-        concat!(" (SELECT range_agg(int8range(id, id + 1)) FROM unnest(", $ids, ") id) ")
-    };
-}
-
 /// How many ids a multirange has.
 macro_rules! count_of {
     ($set:literal) => {
@@ -49,10 +42,10 @@ macro_rules! count_of {
 pub(crate) use count_of;
 
 macro_rules! unpack_where {
-    ($($condition:tt)*) => {
+    ($condition:literal) => {
         concat!(
             "WITH gone AS (DELETE FROM job_bundles WHERE ",
-            $($condition)*,
+            $condition,
             " RETURNING *) INSERT INTO jobs",
             bundled_jobs!("gone")
         )
@@ -87,12 +80,9 @@ pub(crate) async fn add(
     ids: &[i64],
     now: u64,
 ) -> sqlx::Result<()> {
-    const ADD: &str = concat!(
-        "INSERT INTO job_bundles (first, service, holder, created_at, size, unfinished, ids, bodies)
-        VALUES ($1[1], $3, $4, $5, $6,",
-        set_of!("$1"),
-        ", $1, $2)"
-    );
+    const ADD: &str = "
+        INSERT INTO job_bundles (first, ids, bodies, service, holder, created_at, size, unfinished)
+        VALUES ($1[1], $1, $2, $3, $4, $5, $6, $7::int8multirange)";
     sqlx::query(ADD)
         .bind(column(bundle, |&index| ids[index]))
         .bind(column(bundle, |&index| &jobs[index].body[..]))
@@ -100,6 +90,7 @@ pub(crate) async fn add(
         .bind(holder.0)
         .bind(time(now))
         .bind(bigint(bundle.len()))
+        .bind(set_of(bundle.iter().map(|&index| ids[index])))
         .execute(db)
         .await
         .map(drop)
@@ -114,9 +105,7 @@ pub(crate) async fn finish(
     done: &[i64],
 ) -> sqlx::Result<Vec<i64>> {
     const FINISH: &str = concat!(
-        "WITH done AS MATERIALIZED (SELECT",
-        set_of!("$2"),
-        "AS ids),
+        "WITH done AS MATERIALIZED (SELECT $2::int8multirange AS ids),
         touched AS MATERIALIZED (
             SELECT first, size, unfinished * done.ids AS finished, unfinished - done.ids AS rest
             FROM job_bundles b, done WHERE holder = $1 AND unfinished && done.ids FOR UPDATE OF b),
@@ -139,7 +128,7 @@ pub(crate) async fn finish(
     if done.is_empty() {
         return Ok(Vec::new());
     }
-    sqlx::query_scalar(FINISH).bind(holder.0).bind(real(done)).fetch_one(db).await
+    sqlx::query_scalar(FINISH).bind(holder.0).bind(set_of(done.iter().copied())).fetch_one(db).await
 }
 
 /// Unpacks the bundles that have any of these jobs.
@@ -147,15 +136,20 @@ pub(crate) async fn unpack(db: &mut PgConnection, jobs: &[i64]) -> sqlx::Result<
     if jobs.is_empty() {
         return Ok(());
     }
-    let unpack = sqlx::query(unpack_where!(concat!("unfinished &&", set_of!("$1"))));
-    unpack.bind(real(jobs)).execute(db).await.map(drop)
+    let unpack = sqlx::query(unpack_where!("unfinished && (SELECT $1::int8multirange)"));
+    unpack.bind(set_of(jobs.iter().copied())).execute(db).await.map(drop)
 }
 
 pub(crate) async fn unpack_held_by(db: &mut PgConnection, holders: &[i64]) -> sqlx::Result<()> {
     sqlx::query(unpack_where!("holder = ANY ($1)")).bind(holders).execute(db).await.map(drop)
 }
 
-/// A caller may name any id, but no range can hold the largest.
-fn real(ids: &[i64]) -> Vec<i64> {
-    ids.iter().copied().filter(|&id| id < i64::MAX).collect()
+/// The text of a multirange, which Postgres would build much more slowly from the ids.
+fn set_of(ids: impl IntoIterator<Item = i64>) -> String {
+    // A caller may name any id, but no range can hold the largest.
+    let mut ids = Vec::from_iter(ids.into_iter().filter(|&id| id < i64::MAX));
+    ids.sort_unstable();
+    let runs = ids.chunk_by(|a, b| a + 1 == *b);
+    let ranges = Vec::from_iter(runs.map(|run| format!("[{},{}]", run[0], run[run.len() - 1])));
+    format!("{{{}}}", ranges.join(","))
 }
