@@ -107,6 +107,9 @@ pub struct FailedAttempt {
 #[derive(Clone, Debug)]
 pub struct Completion {
     /// The fence: unless this node holds the job, nothing of this completion happens.
+    ///
+    /// The effects of a [deferral](JobEnding::Defer) happen all the same, unless the receipt says
+    /// that the node has lapsed: only its own answer can then have taken the job from it.
     pub job: JobId,
     /// What becomes of the job.
     pub ending: JobEnding,

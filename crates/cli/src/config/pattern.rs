@@ -52,19 +52,26 @@ impl TopicPattern {
     /// Whether one topic might fit both, with a different user or claim value in each.
     /// `user:al:inbox` is Al's by `user:{user}:*`, and somebody else's by `user:{user}`.
     pub(crate) fn clashes_with(&self, other: &Self) -> bool {
-        let is_shared = |part: &&Part| !matches!(part, Part::Char(_)) && other.parts.contains(part);
-        self.parts.iter().filter(is_shared).any(|owner| !agree_on(owner, &self.parts, &other.parts))
+        let shared = self.owners().filter(|owner| other.parts.contains(owner)).map(Some);
+        let both_have_owners = self.owners().next().and(other.owners().next()).is_some();
+        let mut owners = shared.chain(both_have_owners.then_some(None));
+        owners.any(|owner| !agree_on(owner, &self.parts, &other.parts))
+    }
+
+    fn owners(&self) -> impl Iterator<Item = &Part> {
+        self.parts.iter().filter(|part| !matches!(part, Part::Char(_)))
     }
 }
 
-/// Whether every topic that fits both has the same text for `owner` in each. In doubt, no.
-fn agree_on(owner: &Part, one: &[Part], other: &[Part]) -> bool {
+/// Whether every topic that fits both has the same text for `owner` in each, or with none for
+/// their first placeholders. In doubt, no.
+fn agree_on(owner: Option<&Part>, one: &[Part], other: &[Part]) -> bool {
     let ([a, one @ ..], [b, other @ ..]) = (one, other) else { return false };
     match (a, b) {
         (Part::Char(a), Part::Char(b)) => a != b || agree_on(owner, one, other),
         (Part::Char(_), _) | (_, Part::Char(_)) => false,
         _ if separator(one) != separator(other) => false,
-        _ => (a == owner && b == owner) || agree_on(owner, one, other),
+        _ => owner.is_none_or(|owner| a == owner && b == owner) || agree_on(owner, one, other),
     }
 }
 
@@ -153,6 +160,10 @@ mod tests {
             ("{user}:*", "inbox:{user}", true),
             ("team:{claim:teams}", "team:{claim:teams}:*", true),
             ("dm:{user}:{claim:a}", "dm:{claim:a}:{user}", true),
+            ("{user}:*", "team:{claim:teams}", true),
+            ("room:{user}", "room:{claim:teams}:*", true),
+            ("user:{user}", "user:{claim:deputy_of}", false),
+            ("user:{user}", "team:{claim:teams}", false),
             ("user:{user}", "user:{user}", false),
             ("user:{user}", "inbox:{user}:*", false),
             ("user:{user}:inbox", "user:{user}:feed:*", false),

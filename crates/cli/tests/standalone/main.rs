@@ -14,6 +14,7 @@ mod nats;
 mod node;
 mod quick_start;
 mod signals;
+mod snippets;
 mod stub;
 mod telemetry;
 mod tools;

@@ -26,7 +26,7 @@ pub(crate) struct Node {
     pub(crate) process: Process,
     pub(crate) dir: TempDir,
     pub(crate) port: u16,
-    admin_port: u16,
+    pub(crate) admin_port: u16,
 }
 
 impl Node {

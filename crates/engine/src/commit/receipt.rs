@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use matssocket_protocol::{Close, CloseCode};
 use matssocket_session::Letter;
-use matssocket_store::{Batch, JobEnding, Receipt, SessionWrite, Submitted, Tenure};
+use matssocket_store::{Batch, Receipt, SessionWrite, Submitted, Tenure, plan};
 
 use super::batching::Waiting;
 use super::claims;
@@ -28,9 +28,6 @@ pub(super) fn apply(
         core.runners.iter().for_each(|runner| runner.forget_leases());
         core.queue.poll_soon();
         core.queue.bid_for_roles();
-    }
-    if !receipt.lapsed {
-        resubmit_overtaken(core, &batch, &receipt);
     }
     if let Some(roles) = &receipt.roles {
         for (service, role) in
@@ -95,32 +92,13 @@ pub(super) fn apply(
     }
 }
 
-/// A deferral that is refused while its node's lease stands was overtaken by its own answer. Nobody
-/// else has run the job, so the worker's effects are still due.
-fn resubmit_overtaken(core: &Arc<Core>, batch: &Batch, receipt: &Receipt) {
-    for (completion, passed) in batch.completions.iter().zip(&receipt.completions) {
-        let is_deferral = matches!(completion.ending, JobEnding::Defer { .. });
-        if is_deferral && !passed && !completion.effects.is_empty() {
-            let (shared, effects) = (core.clone(), completion.effects.clone());
-            core.spawn(async move {
-                if let Some(room) = shared.queue.room_for(&effects).await {
-                    drop(shared.queue.submit(effects.into(), room));
-                }
-            });
-        }
-    }
-}
-
 fn count(core: &Core, batch: &Batch, receipt: &Receipt) {
-    let writes =
-        batch.writes.iter().map(|write| &write.effects).zip(receipt.writes.iter().copied());
-    let completions =
-        batch.completions.iter().map(|done| &done.effects).zip(receipt.completions.iter().copied());
     let applied =
         receipt.submissions.iter().map(|submitted| matches!(submitted, Submitted::Applied(_)));
     let submissions = batch.submissions.iter().map(|submission| &submission.effects).zip(applied);
     let (mut pushes, mut publications) = (0, 0);
-    for (effects, _) in writes.chain(completions).chain(submissions).filter(|(_, passed)| *passed) {
+    let submissions = submissions.filter_map(|(effects, applied)| applied.then_some(effects));
+    for effects in plan::fenced_effects(batch, receipt).chain(submissions) {
         pushes += effects.mail.iter().filter(|mail| matches!(mail.letter, Letter::Push(_))).count();
         publications += effects.publications.len();
         core.job_queues.note_added(&effects.jobs);

@@ -108,7 +108,8 @@ pub(crate) async fn finish(
         "WITH done AS MATERIALIZED (SELECT $2::int8multirange AS ids),
         touched AS MATERIALIZED (
             SELECT first, size, unfinished * done.ids AS finished, unfinished - done.ids AS rest
-            FROM job_bundles b, done WHERE holder = $1 AND unfinished && done.ids FOR UPDATE OF b),
+            FROM job_bundles b, done WHERE holder = $1 AND unfinished && done.ids
+            ORDER BY first FOR UPDATE OF b),
         judged AS MATERIALIZED (SELECT *, coalesce(",
         count_of!("rest"),
         ", 0) * 8 < size AS sparse FROM touched),
@@ -131,9 +132,17 @@ pub(crate) async fn finish(
     sqlx::query_scalar(FINISH).bind(holder.0).bind(set_of(done.iter().copied())).fetch_one(db).await
 }
 
-/// Unpacks the bundles that have any of these jobs.
-pub(crate) async fn unpack(db: &mut PgConnection, jobs: &[i64]) -> sqlx::Result<()> {
+/// Unpacks the bundles that have any of `jobs`. It first locks them together with those that have
+/// any of `done`, which keeps the order of locks when the rest are [finished](finish).
+pub(crate) async fn unpack(db: &mut PgConnection, jobs: &[i64], done: &[i64]) -> sqlx::Result<()> {
+    const LOCK: &str = "
+        SELECT FROM job_bundles WHERE unfinished && (SELECT $1::int8multirange)
+        ORDER BY first FOR UPDATE";
     if jobs.is_empty() {
+        return Ok(());
+    }
+    let lock = sqlx::query(LOCK).bind(set_of(jobs.iter().chain(done).copied()));
+    if lock.execute(&mut *db).await?.rows_affected() == 0 {
         return Ok(());
     }
     let unpack = sqlx::query(unpack_where!("unfinished && (SELECT $1::int8multirange)"));

@@ -46,9 +46,10 @@ pub(crate) async fn apply(
         let eventful =
             batch.completions.iter().filter(|each| !is_plain(each)).map(|each| each.job.0);
         let eventful = eventful.chain(batch.attempts.iter().map(|failed| failed.job.0));
-        bundles::unpack(db, &Vec::from_iter(eventful)).await?;
-        let plain = batch.completions.iter().filter(is_plain).map(|each| each.job.0);
-        passed.extend(bundles::finish(db, batch.node.key, &Vec::from_iter(plain)).await?);
+        let plain =
+            Vec::from_iter(batch.completions.iter().filter(is_plain).map(|each| each.job.0));
+        bundles::unpack(db, &Vec::from_iter(eventful), &plain).await?;
+        passed.extend(bundles::finish(db, batch.node.key, &plain).await?);
     }
 
     let failures = Vec::from_iter(plan::failures(batch));

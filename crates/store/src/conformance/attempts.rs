@@ -87,6 +87,20 @@ pub async fn given_back_lane_stays_in_order(store: Arc<dyn Store>) {
     assert_eq!(job_labels(&other.search(SERVICE, 5).await), ["b", "c", "d", "e"]);
 }
 
+/// A deferral that its answer has overtaken still has its effects, but not on a node that lapsed.
+pub async fn overtaken_deferral_keeps_its_effects(store: Arc<dyn Store>) {
+    let (mut node, mut other) = (Driver::new(&store), Driver::new(&store));
+    node.submit(jobs(None, &["overtaken", "lapsed"])).await;
+    let [overtaken, lapsed] = ids(&node.search(SERVICE, 2).await);
+    let deferral = |id| Completion { effects: publish("t", &["p"]), ..deferred(id, FUTURE) };
+    assert!(other.complete(forced(overtaken, Effects::default())).await);
+    let receipt = node.commit(|batch| batch.completions.push(deferral(overtaken))).await;
+    assert_eq!((receipt.completions, receipt.published.len()), (vec![false], 1));
+    node.leave().await;
+    let receipt = node.commit(|batch| batch.completions.push(deferral(lapsed))).await;
+    assert_eq!((receipt.completions, receipt.published.len()), (vec![false], 0));
+}
+
 /// A deferred job is hidden until its time, and is deferred from then on.
 pub async fn deferred_job_is_hidden_until_its_time(store: Arc<dyn Store>) {
     let (mut node, mut other) = (Driver::new(&store), Driver::new(&store));

@@ -52,6 +52,7 @@ macro_rules! store_conformance {
                 given_back_job_keeps_its_place
                 given_back_lane_stays_in_order
                 deferred_job_is_hidden_until_its_time
+                overtaken_deferral_keeps_its_effects
                 forced_completion_needs_no_lease
                 forced_failure_makes_a_dead_job_once
                 expired_job_is_dropped_unless_held

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use matssocket_protocol::{ByteString, SessionId};
 
-use crate::{Addressee, Applied, Batch, Effects};
+use crate::{Addressee, Applied, Batch, Effects, JobEnding, Receipt};
 
 /// What a [`Sorter`](super::Sorter) needs to know besides the sessions themselves. Most batches need
 /// none of it. What was not found is left out.
@@ -50,6 +50,19 @@ pub fn effects_of(batch: &Batch) -> impl Iterator<Item = &Effects> {
     let writes = batch.writes.iter().map(|write| &write.effects);
     let completions = batch.completions.iter().map(|completion| &completion.effects);
     writes.chain(completions).chain(batch.submissions.iter().map(|submission| &submission.effects))
+}
+
+/// The effects of those writes and completions of a batch whose effects happen.
+pub fn fenced_effects<'a>(
+    batch: &'a Batch,
+    receipt: &Receipt,
+) -> impl Iterator<Item = &'a Effects> {
+    let writes = batch.writes.iter().zip(&receipt.writes).filter(|(_, passed)| **passed);
+    let completions =
+        batch.completions.iter().zip(&receipt.completions).filter(|(done, passed)| {
+            **passed || (matches!(done.ending, JobEnding::Defer { .. }) && !receipt.lapsed)
+        });
+    writes.map(|(write, _)| &write.effects).chain(completions.map(|(done, _)| &done.effects))
 }
 
 /// The [`addressed_sessions`] of all the effects of a batch.

@@ -31,7 +31,8 @@ mod version;
 
 pub use claims::{Award, ClaimedRow, Judge, UserSessions};
 pub use findings::{
-    Findings, addressed_sessions, addressed_users, addressees, effects_of, idempotency_keys,
+    Findings, addressed_sessions, addressed_users, addressees, effects_of, fenced_effects,
+    idempotency_keys,
 };
 pub use jobs::{
     Failures, JobRow, LaneTail, PAGE_BYTES, Placement, failures, lanes, place_jobs, report_jobs,

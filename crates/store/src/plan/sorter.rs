@@ -9,7 +9,7 @@ use matssocket_protocol::{ByteString, SessionId};
 use matssocket_session::{Backlog, Command, Fate, Letter, Parcel, Push, Undelivered};
 
 use super::values::Ledger;
-use super::{Findings, Life, NewParcel, SessionRow, ValueWrite};
+use super::{Findings, Life, NewParcel, SessionRow, ValueWrite, fenced_effects};
 use crate::{
     Addressee, Applied, Batch, Client, Effects, EndedSession, Mail, NewJob, NodeKey, Publication,
     Reach, Receipt, SessionWrite, Submission, Submitted, ValueChange, Written,
@@ -118,17 +118,12 @@ impl<'a, F: FnMut(&SessionId) -> Option<SessionRow>> Sorter<'a, F> {
         self.add_publications_and_jobs(effects);
     }
 
-    /// Adds the effects of the batch. It reads `writes` and `completions` of the receipt, and fills
-    /// in `submissions` and `mailed_nodes`.
+    /// Adds the effects of the batch. It reads `lapsed`, `writes` and `completions` of the receipt,
+    /// and fills in `submissions` and `mailed_nodes`.
     pub fn finish(mut self, receipt: &mut Receipt) -> Sorted<'a> {
         let batch = self.batch;
-        let writes = batch.writes.iter().map(|write| &write.effects).zip(&receipt.writes);
-        let completions =
-            batch.completions.iter().map(|done| &done.effects).zip(&receipt.completions);
-        for (effects, _) in writes.chain(completions).filter(|(_, accepted)| **accepted) {
-            if !effects.is_empty() {
-                self.add(effects);
-            }
+        for effects in fenced_effects(batch, receipt).filter(|effects| !effects.is_empty()) {
+            self.add(effects);
         }
         receipt.submissions = batch.submissions.iter().map(|each| self.submit(each)).collect();
 
