@@ -47,7 +47,7 @@ fn bad_arguments_are_explained() {
     for (arguments, why) in [
         ("--payload 2GB", "from 30 B to 1 MiB"),
         ("--seconds NaN", "from 0.1 to 3600"),
-        ("--rows resume --contenders bare", "none of these contenders"),
+        ("--rows resume --contenders socketio", "none of these contenders"),
     ] {
         let (output, _) = compare(arguments);
         assert!(!output.status.success());

@@ -38,7 +38,10 @@ pub(super) async fn run(
 }
 
 async fn until(flow: &watch::Receiver<Flow>, wanted: Flow) {
-    let _ = flow.clone().wait_for(|flow| *flow == wanted).await;
+    // A link that has been cut and forgotten never opens again.
+    if flow.clone().wait_for(|flow| *flow == wanted).await.is_err() && wanted != Flow::Cut {
+        std::future::pending().await
+    }
 }
 
 async fn relay(
