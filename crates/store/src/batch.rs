@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use matssocket_protocol::{ByteString, SessionId};
 use matssocket_session::Changes;
 use serde::{Deserialize, Serialize};
@@ -128,13 +129,16 @@ pub struct Submission {
     pub role: Option<ByteString>,
     /// An idempotency key of up to 512 bytes. If any node has applied a submission with this key
     /// within [`key_lifetime`](crate::Policy::key_lifetime), even earlier in this batch, nothing
-    /// happens and the first result is repeated. A repeat does not prolong the key's life.
+    /// happens. That does not prolong the key's life.
     pub key: Option<ByteString>,
+    /// Up to 32 opaque bytes that stand for what was asked, and are kept with the key. A later
+    /// submission with that key gets the first result only if it has the same.
+    pub fingerprint: Bytes,
 }
 
 impl From<Effects> for Submission {
     fn from(effects: Effects) -> Self {
-        Self { effects, role: None, key: None }
+        Self { effects, role: None, key: None, fingerprint: Bytes::new() }
     }
 }
 

@@ -20,11 +20,11 @@ use crate::topic::{StoredTopic, TopicRead};
 
 /// The version of the contract that [`Store`] and the types it names state. It rises whenever a
 /// store that passed the conformance suite would have to change in order to pass again.
-pub const CONTRACT_VERSION: u32 = 2;
+pub const CONTRACT_VERSION: u32 = 3;
 
 /// Keeps sessions, their mail and values, topic logs and jobs for any number of nodes.
 ///
-/// This is version 2 of the contract: see [`CONTRACT_VERSION`]. Throughout it:
+/// This is version 3 of the contract: see [`CONTRACT_VERSION`]. Throughout it:
 ///
 /// - *Store time* is the store's own clock, in milliseconds since the Unix epoch. Every period and
 ///   deadline is measured on it, never on a node's. A time beyond

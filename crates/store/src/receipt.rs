@@ -57,8 +57,11 @@ pub struct Receipt {
 pub enum Submitted {
     /// Its effects happened.
     Applied(Applied),
-    /// Nothing happened, since its key had been used. This is what happened then.
+    /// Nothing happened, since its key had been used with the same fingerprint. This is what
+    /// happened then.
     Repeated(Applied),
+    /// Nothing happened, since its key had been used with another fingerprint.
+    KeyReused,
     /// Nothing happened, since the node does not hold its role.
     Deposed,
 }
@@ -70,6 +73,9 @@ pub struct Applied {
     pub mail: Vec<Reach>,
     /// One for each change to a value.
     pub values: Vec<Written>,
+    /// The submission's [fingerprint](crate::Submission::fingerprint).
+    #[serde(with = "crate::record::opaque")]
+    pub fingerprint: Bytes,
 }
 
 /// How many sessions a piece of mail came to. An unknown or expired one counts nowhere.

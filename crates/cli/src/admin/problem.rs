@@ -58,6 +58,7 @@ impl From<SendError> for Problem {
             SendError::UnknownService(_) => (StatusCode::NOT_FOUND, "unknown-service"),
             SendError::UnknownJob => (StatusCode::NOT_FOUND, "unknown-job"),
             SendError::HistoryLost => (StatusCode::GONE, "history-lost"),
+            SendError::KeyReused => (StatusCode::UNPROCESSABLE_ENTITY, "key-reused"),
             SendError::OutboxFull => (StatusCode::TOO_MANY_REQUESTS, "outbox-full"),
             SendError::QueueFull => (StatusCode::TOO_MANY_REQUESTS, "queue-full"),
             SendError::TooManyValues { .. } => (StatusCode::CONFLICT, "too-many-values"),

@@ -153,6 +153,13 @@ async fn a_retried_call_has_one_effect_even_after_a_crash_and_a_malformed_batch_
     assert_has(&answers[2], json!({ "results": results }));
     app.take("payload", "chore").await;
 
+    let headers =
+        [("authorization", &*format!("Bearer {}", API_KEYS[0])), ("idempotency-key", "send")];
+    for (route, body) in [("POST /api/send", send(9)), ("POST /api/publish", publish(9))] {
+        let reply = node.http(route, &headers, &body.to_string()).await;
+        assert_has(&json_of(&reply), json!({ "status": 422, "type": "urn:matssocket:key-reused" }));
+    }
+
     let malformed =
         json!({ "effects": [{ "publish": publish(9) }, { "send": { "terminator": "Inbox" } }] });
     let reply = node.call("POST /api/batch", &malformed.to_string()).await;

@@ -100,6 +100,9 @@ pub enum SendError {
     /// What follows that place in the topic is no longer kept.
     #[error("the topic's history does not reach back that far")]
     HistoryLost,
+    /// The idempotency key has been used for a call that asked for something else.
+    #[error("the idempotency key has been used for a different call")]
+    KeyReused,
     /// A change to a value cannot join the application's transaction.
     #[error("values cannot be changed in the application's own transaction")]
     NotInTransaction,

@@ -10,7 +10,9 @@ use matssocket_store::{
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Server;
-use crate::api::{Outgoing, Publish, Push, SendError, To, check_name, holds_only_writer};
+use crate::api::{
+    Outgoing, Publish, Push, SendError, To, check_name, fingerprint, holds_only_writer,
+};
 use crate::guard::guard;
 
 /// What came of [`Server::emit_all`].
@@ -19,7 +21,7 @@ use crate::guard::guard;
 pub struct Emitted {
     /// For each item, what [`Server::emit`] would have said about its sessions.
     pub results: Vec<Result<Reach, SendError>>,
-    /// The idempotency key had been used: nothing was done, and these are the first call's results.
+    /// The same call had been made with this key: nothing was done, and these are its results.
     pub repeated: bool,
 }
 
@@ -90,14 +92,15 @@ impl Server {
     ) -> Result<Reach, SendError> {
         let mut effects = Effects::default();
         let place = self.place(outgoing, &mut effects)?;
-        let (applied, _) = self.submit(Submission { effects, role, key: None }).await?;
+        let (applied, _) = self.submit(Submission { role, ..effects.into() }).await?;
         place.result_in(&applied)
     }
 
     /// [Emits](Self::emit) many things, in order and in one commit. If any is malformed, none is done.
     ///
     /// Of all calls with the same `idempotency_key`, on any node within
-    /// [`Limits::idempotency_lifetime`], only the first has any effect.
+    /// [`Limits::idempotency_lifetime`], only the first has any effect. A later one gets its results if
+    /// it asks for the same, trace ids aside, and otherwise [`SendError::KeyReused`].
     pub async fn emit_all(
         &self,
         outgoing: Vec<Outgoing>,
@@ -106,11 +109,13 @@ impl Server {
         if let Some(key) = idempotency_key {
             check_name("idempotency key", key, Limits::MAX_NAME_CHARS / 2)?;
         }
+        let fingerprint = idempotency_key.map(|_| fingerprint(&outgoing)).unwrap_or_default();
         let mut effects = Effects::default();
         let places = outgoing.into_iter().map(|outgoing| self.place(outgoing, &mut effects));
         let places: Vec<_> = places.collect::<Result<_, _>>()?;
         let key = idempotency_key.map(ByteString::from);
-        let (applied, repeated) = self.submit(Submission { effects, role: None, key }).await?;
+        let submission = Submission { effects, role: None, key, fingerprint };
+        let (applied, repeated) = self.submit(submission).await?;
         let results = places.into_iter().map(|place| place.result_in(&applied)).collect();
         Ok(Emitted { results, repeated })
     }
@@ -151,6 +156,7 @@ impl Server {
         match self.core.queue.submit(submission, room).await.map_err(|_| SendError::Stopped)? {
             Submitted::Applied(applied) => Ok((applied, false)),
             Submitted::Repeated(applied) => Ok((applied, true)),
+            Submitted::KeyReused => Err(SendError::KeyReused),
             Submitted::Deposed => Err(SendError::ServiceStopped),
         }
     }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use futures_util::FutureExt;
-use matssocket_server::{Context, Forward, MessageKind, Publish, Push, SendError};
+use matssocket_server::{
+    Context, Control, Forward, MessageKind, Outgoing, Publish, Push, SendError, To, Update,
+};
 use serde_json::json;
 
 use crate::harness::{Fault, Log, app, limits, seconds, start};
@@ -169,4 +171,45 @@ async fn a_handler_can_await_the_close_of_its_own_session_which_undoes_its_effec
     returned.reaches(1).await;
     tokio::time::sleep(seconds(1)).await;
     node.store_empties().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idempotency_key_repeats_the_same_call_and_refuses_any_other() {
+    let node = start(app()).await;
+    let push = |user, terminator, payload| Push::send(To::user(user), terminator, payload);
+    let calls = || -> [Vec<Outgoing>; _] {
+        [
+            vec![],
+            vec![push("ann", "Inbox", 1).into()],
+            vec![push("ann", "Inbox", 1).into(), push("ann", "Inbox", 1).into()],
+            vec![push("ann", "Inbox", 2).into()],
+            vec![push("ann", "Other", 1).into()],
+            vec![push("bob", "Inbox", 1).into()],
+            vec![push("ann", "Inbox", 1).expires_in(seconds(60)).into()],
+            vec![Publish::new("a", 1).into()],
+            vec![Publish::new("a", 2).into()],
+            vec![Publish::new("b", 1).into()],
+            vec![Forward::to("a", 1).into()],
+            vec![Forward::to("a", 2).into()],
+            vec![Forward::to("a", 1).property("tenant", "x").into()],
+            vec![Update::value(To::user("ann"), "a", ()).into()],
+            vec![Update::delete(To::user("ann"), "a").into()],
+            vec![Control::close(To::user("ann"), "a").into()],
+            vec![Control::disconnect(To::user("ann"), "a").into()],
+        ]
+    };
+    for (first, call) in calls().into_iter().enumerate() {
+        let key = first.to_string();
+        assert!(!node.emit_all(call, Some(&key)).await.unwrap().repeated);
+        for (later, call) in calls().into_iter().enumerate() {
+            match node.emit_all(call, Some(&key)).await {
+                Ok(emitted) if later == first => assert!(emitted.repeated),
+                Err(SendError::KeyReused) if later != first => {}
+                other => panic!("call {later} after call {first} got {other:?}"),
+            }
+        }
+    }
+
+    let traced_anew = vec![push("ann", "Inbox", 1).trace_id("second try").into()];
+    assert!(node.emit_all(traced_anew, Some("1")).await.unwrap().repeated);
 }

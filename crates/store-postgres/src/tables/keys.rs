@@ -29,7 +29,7 @@ pub(crate) async fn find(
         .bind(time(now))
         .fetch_all(db)
         .await?;
-    // A result that cannot be read still says that the key was used.
+    // A result that cannot be read still says that the key was used, and matches no request.
     Ok(rows
         .iter()
         .map(|(key, applied)| (text_of(key), decode_stored(applied).unwrap_or_default()))

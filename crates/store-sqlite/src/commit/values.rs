@@ -70,7 +70,7 @@ impl Attempt<'_> {
         let wanted =
             plan::idempotency_keys(batch).into_iter().map(|key| row![key.as_str(), cutoff]);
         let used: Vec<(String, Vec<u8>)> = self.link.read(&USED_KEYS, wanted).await?;
-        // A key whose result is damaged has still been used.
+        // A key whose result is damaged has still been used, and matches no request.
         let used = used
             .into_iter()
             .map(|(key, applied)| (key.into(), decode_stored(&applied).unwrap_or_default()));

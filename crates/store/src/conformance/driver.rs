@@ -254,7 +254,7 @@ fn checked(batch: &Batch, receipt: Receipt) -> Receipt {
     assert_eq!(receipt.appetites.len(), batch.appetites.len(), "answers to appetites");
     assert_eq!(receipt.submissions.len(), batch.submissions.len(), "answers to submissions");
     for (Submission { effects, .. }, answer) in batch.submissions.iter().zip(&receipt.submissions) {
-        if let Submitted::Applied(Applied { mail, values }) = answer {
+        if let Submitted::Applied(Applied { mail, values, .. }) = answer {
             assert_eq!((mail.len(), values.len()), (effects.mail.len(), effects.values.len()));
         }
     }

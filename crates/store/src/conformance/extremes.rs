@@ -104,7 +104,11 @@ pub async fn any_text_is_found_again(store: Arc<dyn Store>) {
         let mut effects = set(text, key, text);
         effects.append(letter(user(text), Letter::Push(push(text))));
         let submission = Submission { role: Some(user_id), ..keyed(tail(text, 512), effects) };
-        let applied = Applied { mail: vec![STORED], values: vec![Written::Sessions(1)] };
+        let applied = Applied {
+            mail: vec![STORED],
+            values: vec![Written::Sessions(1)],
+            fingerprint: FINGERPRINT,
+        };
         assert_eq!(node.ask(submission).await, Submitted::Applied(applied), "for {text:?}");
         node.post(text, text, None).await;
     }

@@ -164,6 +164,7 @@ macro_rules! store_conformance {
             }
             submissions {
                 key_is_applied_once
+                reused_key_is_refused
                 old_key_is_forgotten
                 racing_keys_are_applied_once
                 role_has_one_holder

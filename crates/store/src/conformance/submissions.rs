@@ -17,7 +17,11 @@ pub async fn key_is_applied_once(store: Arc<dyn Store>) {
     let submissions = [("key", "first"), ("key", "second"), ("Key", "other")];
     let submissions = submissions.map(|(key, label)| keyed(key, effects(label)));
     let receipt = node.commit(|batch| batch.submissions.extend(submissions)).await;
-    let first = Applied { mail: vec![STORED, NOWHERE], values: vec![Written::Sessions(1)] };
+    let first = Applied {
+        mail: vec![STORED, NOWHERE],
+        values: vec![Written::Sessions(1)],
+        fingerprint: FINGERPRINT,
+    };
     let (applied, repeated) = (Submitted::Applied(first.clone()), Submitted::Repeated(first));
     assert_eq!(receipt.submissions, [applied.clone(), repeated.clone(), applied]);
 
@@ -30,12 +34,28 @@ pub async fn key_is_applied_once(store: Arc<dyn Store>) {
     assert_eq!(node.values("s").await, Some(pairs(&[("k", "other")])));
 }
 
+/// A used key with another fingerprint is refused, does nothing, and leaves the first use standing.
+pub async fn reused_key_is_refused(store: Arc<dyn Store>) {
+    let (mut node, mut other) = (Driver::new(&store), Driver::new(&store));
+    let first = keyed("key", jobs(None, &["first"]));
+    let second =
+        Submission { fingerprint: "other".into(), ..keyed("key", jobs(None, &["second"])) };
+    let receipt =
+        node.commit(|batch| batch.submissions = vec![first.clone(), second.clone()]).await;
+    let applied = Applied { fingerprint: FINGERPRINT, ..Applied::default() };
+    assert_eq!(receipt.submissions, [Submitted::Applied(applied.clone()), Submitted::KeyReused]);
+
+    assert_eq!(other.ask(second).await, Submitted::KeyReused);
+    assert_eq!(other.ask(first).await, Submitted::Repeated(applied));
+    assert_eq!(job_labels(&node.search(SERVICE, 5).await), ["first"]);
+}
+
 /// A key that is past its lifetime counts no more, even before upkeep has dropped it.
 pub async fn old_key_is_forgotten(store: Arc<dyn Store>) {
     let mut node = Driver::with_policy(&store, |policy| policy.key_lifetime = BRIEF);
-    node.ask(keyed("key", Effects::default())).await;
+    node.ask(Submission { fingerprint: "old".into(), ..keyed("key", Effects::default()) }).await;
     tick().await;
-    let second = Applied { mail: vec![NOWHERE], values: vec![] };
+    let second = Applied { mail: vec![NOWHERE], values: vec![], fingerprint: FINGERPRINT };
     assert_eq!(node.ask(keyed("key", mail("s", &["m"]))).await, Submitted::Applied(second.clone()));
     let repeated = Driver::new(&store).ask(keyed("key", Effects::default())).await;
     assert_eq!(repeated, Submitted::Repeated(second));

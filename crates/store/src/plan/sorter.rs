@@ -135,18 +135,23 @@ impl<'a, F: FnMut(&SessionId) -> Option<SessionRow>> Sorter<'a, F> {
         Sorted { parcels, values: self.values.finish(), topics, jobs: self.jobs, keys: self.keys }
     }
 
-    fn submit(&mut self, Submission { effects, role, key }: &'a Submission) -> Submitted {
+    fn submit(&mut self, submission: &'a Submission) -> Submitted {
+        let Submission { effects, role, key, fingerprint } = submission;
         if role.as_ref().is_some_and(|role| !self.findings.roles.contains(role)) {
             return Submitted::Deposed;
         }
         if let Some(key) = key
             && let Some(first) = self.findings.used_keys.get(key).or_else(|| self.keys.get(key))
         {
-            return Submitted::Repeated(first.clone());
+            return match first.fingerprint == *fingerprint {
+                true => Submitted::Repeated(first.clone()),
+                false => Submitted::KeyReused,
+            };
         }
         let applied = Applied {
             mail: effects.mail.iter().map(|mail| self.deliver(mail, false)).collect(),
             values: effects.values.iter().map(|change| self.submit_value(change)).collect(),
+            fingerprint: fingerprint.clone(),
         };
         self.add_publications_and_jobs(effects);
         if let Some(key) = key {

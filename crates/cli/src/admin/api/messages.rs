@@ -33,8 +33,8 @@ pub(super) fn routes() -> OpenApiRouter<Admin> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Header)]
 struct Idempotency {
-    /// Of all calls with one key within a day, only the first has an effect. The rest get its
-    /// result, and the header `Idempotent-Replayed: true`.
+    /// Of all calls with one key within a day, only the first has an effect. A repeat of it gets its
+    /// result and the header `Idempotent-Replayed: true`. A different call gets 422.
     #[serde(rename = "Idempotency-Key")]
     key: Option<String>,
 }

@@ -165,7 +165,8 @@ impl Generator {
     fn submission(&mut self) -> Submission {
         let role = self.one_in(4).then(|| self.pick(&ROLES).into());
         let key = self.one_in(3).then(|| (self.labels / 20).to_string().into());
-        Submission { effects: self.effects(), role, key }
+        let fingerprint = self.pick(&["a", "b"]).to_owned().into();
+        Submission { effects: self.effects(), role, key, fingerprint }
     }
 
     fn write(&mut self, session: &str) -> SessionWrite {

@@ -8,6 +8,7 @@ mod writes;
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use matssocket_session::Backlog;
 
 pub use self::answers::*;
@@ -85,9 +86,12 @@ pub fn search(service: &str, room: usize) -> Appetite {
     Appetite { search: true, ..appetite(service, room) }
 }
 
+/// The fingerprint of every [`keyed`] submission.
+pub const FINGERPRINT: Bytes = Bytes::from_static(b"\0\xFFsame");
+
 /// A submission with an idempotency key.
 pub fn keyed(key: &str, effects: Effects) -> Submission {
-    Submission { key: Some(key.into()), ..effects.into() }
+    Submission { key: Some(key.into()), fingerprint: FINGERPRINT, ..effects.into() }
 }
 
 /// A submission that needs a role.

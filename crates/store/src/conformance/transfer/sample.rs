@@ -50,7 +50,11 @@ pub fn sample_records() -> Vec<Record> {
         Record::Publication(PublicationRecord { topic, offset, published_at: PAST + offset, entry })
     }));
     records.extend(job_records().map(Record::Job));
-    let applied = Applied { mail: vec![STORED], values: vec![Written::Sessions(1)] };
+    let applied = Applied {
+        mail: vec![STORED],
+        values: vec![Written::Sessions(1)],
+        fingerprint: FINGERPRINT,
+    };
     records.push(Record::Key(KeyRecord { key: "key".into(), used_at: PAST, applied }));
     records.extend([("a", 70, None), ("b", 7, Some(FUTURE))].map(|(key, version, expires_at)| {
         Record::Note(Note {
