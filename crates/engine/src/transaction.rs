@@ -11,10 +11,11 @@ use matssocket_store::{Effects, HandledMessage, Store, StoreError};
 use tokio::time::Instant;
 
 use crate::api::{
-    Accepts, Action, Context, Database, Endpoint, Error, Failure, Message, MessageKind, Run, Tx,
-    call_typed,
+    Accepts, Action, Context, Database, Endpoint, Error, Failure, Message, MessageKind, Run, Turn,
+    Tx, call_typed,
 };
 use crate::backoff::Backoff;
+use crate::core::Core;
 use crate::handling::{Handled, decide, failure};
 use crate::live::Live;
 
@@ -157,15 +158,12 @@ where
     ) -> Attempt {
         let core = &context.server().core;
         let store = S::access(&core.store).expect("checked when the server started").0;
-        // The group commit queues for the same writer, so only one transaction may be ahead of it.
-        // A session has only one in the line for that, so that no session can fill the line.
-        let _turn = match store.holds_only_writer() {
-            true => Some((
-                live.transaction_turn().lock_owned().await,
-                core.transaction_turn.lock().await,
-            )),
+        // A session has only one in the line for the only writer, so that none can fill the line.
+        let _place = match store.holds_only_writer() {
+            true => Some(live.transaction_turn().lock_owned().await),
             false => None,
         };
+        let turn = Turn::wait(core, &*store).await;
         let transaction = match store.clone().begin().await {
             Ok(transaction) => transaction,
             Err(error) => {
@@ -174,14 +172,9 @@ where
             }
         };
 
-        let exclusive = store.holds_only_writer();
-        let limit = match exclusive {
-            true => core.limits().exclusive_transaction_timeout,
-            false => core.limits().handler_timeout,
-        };
         let call =
             |tx| call_typed(payload, |input| (self.handler)(context.clone(), tx, input), |a| a);
-        let (transaction, result) = match Tx::<S>::lend(transaction, exclusive, limit, call).await {
+        let (transaction, result) = match Tx::<S>::lend(transaction, &turn, call).await {
             Ok(returned) => returned,
             Err(kept) => {
                 context.take_effects();
@@ -222,12 +215,17 @@ where
                 if let Err(error) = result {
                     tracing::debug!(%error, "a transaction's commit was not confirmed");
                 }
-                if !handled.effects.is_empty() {
-                    core.job_queues.note_added(&handled.effects.jobs);
-                    core.queue.poll_soon();
-                }
+                note_committed(core, &handled.effects);
                 Attempt::Offered
             }
         }
+    }
+}
+
+/// Effects that a transaction has committed lie in the store until a poll takes them up.
+pub(crate) fn note_committed(core: &Core, effects: &Effects) {
+    if !effects.is_empty() {
+        core.job_queues.note_added(&effects.jobs);
+        core.queue.poll_soon();
     }
 }

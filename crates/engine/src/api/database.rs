@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use matssocket_store::{Effects, HandledMessage, Store, StoreError, TransactionalStore};
-use tokio::sync::oneshot;
+use tokio::sync::{MutexGuard, oneshot};
 
 use super::Error;
+use crate::core::Core;
 use crate::guard::guard;
 
 /// An open transaction on the server's database. Run statements on `&mut *tx`, and leave the commit
@@ -126,18 +127,40 @@ pub(crate) fn holds_only_writer() -> bool {
     HOLDS_ONLY_WRITER.try_with(|holds| *holds).unwrap_or(false)
 }
 
+/// Leave to run a transaction, and for how long. Keep it until the transaction has ended.
+pub(crate) struct Turn<'a> {
+    only_writer: Option<MutexGuard<'a, ()>>,
+    limit: Duration,
+}
+
+impl<'a> Turn<'a> {
+    /// For when there is no server yet, so that nothing else waits for the store.
+    pub(crate) fn unlimited() -> Self {
+        Self { only_writer: None, limit: Duration::MAX }
+    }
+
+    pub(crate) async fn wait<C: ?Sized>(core: &'a Core, store: &dyn Begin<C>) -> Self {
+        if !store.holds_only_writer() {
+            return Self { only_writer: None, limit: core.limits().handler_timeout };
+        }
+        // The group commit queues for the same writer, so only one transaction may be ahead of it.
+        let only_writer = Some(core.transaction_turn.lock().await);
+        Self { only_writer, limit: core.limits().exclusive_transaction_timeout }
+    }
+}
+
 impl<D: Database> Tx<D> {
     /// Lends a transaction to the application, and gives it back with the result. It is an error
     /// for `work` to keep it.
     pub(crate) async fn lend<T, Fut: Future<Output = Result<T, Error>>>(
         transaction: Opened<D>,
-        exclusive: bool,
-        limit: Duration,
+        turn: &Turn<'_>,
         work: impl FnOnce(Self) -> Fut,
     ) -> Result<(Opened<D>, Result<T, Error>), Error> {
         let (lender, mut returned) = oneshot::channel();
         let call = async { work(Self { loan: Some((transaction, lender)) }).await };
-        let result = HOLDS_ONLY_WRITER.scope(exclusive, guard(limit, call)).await;
+        let exclusive = turn.only_writer.is_some();
+        let result = HOLDS_ONLY_WRITER.scope(exclusive, guard(turn.limit, call)).await;
         let result = result.unwrap_or_else(|mishap| Err(mishap.into()));
         let kept = |_| "the handler kept its transaction after it returned";
         Ok((returned.try_recv().map_err(kept)?, result))

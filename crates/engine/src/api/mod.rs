@@ -17,8 +17,8 @@ pub(crate) use action::Decision;
 pub use action::{Action, Forward};
 pub(crate) use context::Source;
 pub use context::{Context, Subject};
-pub(crate) use database::holds_only_writer;
 pub use database::{Access, Database, Tx};
+pub(crate) use database::{Begin, Turn, holds_only_writer};
 pub(crate) use effects::{
     BLOB_KEY, check_name, check_topic, cut_reason, value_bytes, value_key, within,
 };

@@ -2,15 +2,15 @@
 
 use std::any::type_name;
 use std::sync::Arc;
-use std::time::Duration;
 
 use matssocket_protocol::ByteString;
 use matssocket_store::{Effects, Store};
 
 use super::Server;
 use crate::api::{
-    Cause, Context, Database, Error, SendError, Source, Subject, Tx, holds_only_writer,
+    Begin, Cause, Context, Database, Error, SendError, Source, Subject, Turn, Tx, holds_only_writer,
 };
+use crate::transaction::note_committed;
 
 impl Server {
     /// Runs `work` in a transaction on the server's database. Its SQL, and the pushes, publications
@@ -31,31 +31,13 @@ impl Server {
             return Err(SendError::InsideTransaction.into());
         }
         let core = &self.core;
-        let store = D::access(&core.store).ok_or(SendError::WrongStore(type_name::<D>()))?.0;
-        let exclusive = store.holds_only_writer();
-        // The group commit queues for the same writer, so only one transaction may be ahead of it.
-        let (_turn, limit) = match exclusive {
-            true => {
-                let turn = core.transaction_turn.lock().await;
-                (Some(turn), self.limits().exclusive_transaction_timeout)
-            }
-            false => (None, self.limits().handler_timeout),
-        };
+        let store = access::<D>(&core.store)?;
+        let turn = Turn::wait(core, &*store).await;
         let context = Context::new(Transaction(self.clone()));
         let work = |tx| work(context.clone(), tx);
-        let lent = Tx::<D>::lend(store.begin().await?, exclusive, limit, work).await;
-        let effects = context.take_effects();
-        let (transaction, result) = lent?;
-        if result.is_err() {
-            _ = transaction.rollback().await;
-            return result;
-        }
-        transaction.commit(&effects).await?;
-        if !effects.is_empty() {
-            core.job_queues.note_added(&effects.jobs);
-            core.queue.poll_soon();
-        }
-        result
+        let (value, effects) = transact(store, &turn, work, || context.take_effects()).await?;
+        note_committed(core, &effects);
+        Ok(value)
     }
 }
 
@@ -87,12 +69,26 @@ pub(crate) async fn prepare<D: Database, Fut>(
 where
     Fut: Future<Output = Result<(), Error>>,
 {
-    let store = D::access(&store).ok_or(SendError::WrongStore(type_name::<D>()))?.0;
-    let (transaction, result) =
-        Tx::<D>::lend(store.begin().await?, false, Duration::MAX, work).await?;
-    if result.is_err() {
-        _ = transaction.rollback().await;
-        return result;
+    transact(access::<D>(&store)?, &Turn::unlimited(), work, Effects::default).await.map(drop)
+}
+
+fn access<D: Database>(store: &Arc<dyn Store>) -> Result<Arc<dyn Begin<D::Connection>>, SendError> {
+    Ok(D::access(store).ok_or(SendError::WrongStore(type_name::<D>()))?.0)
+}
+
+/// Commits the SQL of `work` together with its effects, or rolls it back if it fails.
+async fn transact<D: Database, T, Fut: Future<Output = Result<T, Error>>>(
+    store: Arc<dyn Begin<D::Connection>>,
+    turn: &Turn<'_>,
+    work: impl FnOnce(Tx<D>) -> Fut,
+    take_effects: impl FnOnce() -> Effects,
+) -> Result<(T, Effects), Error> {
+    let lent = Tx::lend(store.begin().await?, turn, work).await;
+    let effects = take_effects();
+    let (transaction, result) = lent?;
+    match result {
+        Ok(_) => transaction.commit(&effects).await?,
+        Err(_) => _ = transaction.rollback().await,
     }
-    Ok(transaction.commit(&Effects::default()).await?)
+    Ok((result?, effects))
 }
