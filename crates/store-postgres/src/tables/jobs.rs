@@ -152,12 +152,12 @@ pub(crate) async fn tails(
     Ok(tails.collect())
 }
 
-/// Stores new jobs, and returns their ids.
+/// Stores new jobs as a row each, and returns their ids, which it draws unless they are given.
 pub(crate) async fn add(
     db: &mut PgConnection,
     node: NodeKey,
-    jobs: &[NewJob],
-    placements: &[Placement],
+    jobs: &[(&NewJob, Placement)],
+    ids: Option<&[i64]>,
     now: u64,
 ) -> sqlx::Result<Vec<i64>> {
     const ADD: &str = "
@@ -169,37 +169,25 @@ pub(crate) async fn add(
             RETURNING id)
         SELECT ARRAY(SELECT id FROM added)";
 
-    let mut is_loose = vec![true; jobs.len()];
-    let bundles = bundles::plan(jobs, placements);
-    // Drawn ahead if several statements store the jobs, so that the ids rise in the jobs' order.
-    let mut ids: Option<Vec<i64>> = None;
-    if !bundles.is_empty() {
-        let draw = sqlx::query_scalar("SELECT new_job_ids($1::integer)").bind(bigint(jobs.len()));
-        let ids = ids.insert(draw.fetch_one(&mut *db).await?);
-        for bundle in &bundles {
-            bundle.iter().for_each(|&index| is_loose[index] = false);
-            bundles::add(db, node, bundle, jobs, ids, now).await?;
-        }
+    if jobs.is_empty() {
+        return Ok(Vec::new());
     }
-    let loose = Vec::from_iter((0..jobs.len()).filter(|&index| is_loose[index]));
-    if loose.is_empty() {
-        return Ok(ids.unwrap_or_default());
-    }
-    let (jobs, placements): (Vec<_>, Vec<_>) =
-        loose.iter().map(|&index| (&jobs[index], placements[index])).unzip();
-    let added = sqlx::query_scalar(ADD)
-        .bind(column(&jobs, |job| key(&job.service)))
-        .bind(column(&jobs, |job| job.lane))
-        .bind(column(&jobs, |job| &job.body[..]))
-        .bind(column(&placements, |place| matches!(place, Placement::Leased(_)).then_some(node.0)))
-        .bind(column(&placements, |place| *place == Placement::Behind))
-        .bind(column(&jobs, |job| job.expires_at.map(time)))
-        .bind(column(&jobs, |job| overflow(&job.service)))
+    sqlx::query_scalar(ADD)
+        .bind(column(jobs, |(job, _)| key(&job.service)))
+        .bind(column(jobs, |(job, _)| job.lane))
+        .bind(column(jobs, |(job, _)| &job.body[..]))
+        .bind(column(jobs, |(_, place)| matches!(place, Placement::Leased(_)).then_some(node.0)))
+        .bind(column(jobs, |(_, place)| *place == Placement::Behind))
+        .bind(column(jobs, |(job, _)| job.expires_at.map(time)))
+        .bind(column(jobs, |(job, _)| overflow(&job.service)))
         .bind(time(now))
-        .bind(ids.as_ref().map(|ids| Vec::from_iter(loose.iter().map(|&index| ids[index]))))
+        .bind(ids)
         .fetch_one(db)
-        .await?;
-    Ok(ids.unwrap_or(added))
+        .await
+}
+
+pub(crate) async fn draw_ids(db: &mut PgConnection, count: usize) -> sqlx::Result<Vec<i64>> {
+    sqlx::query_scalar("SELECT new_job_ids($1::integer)").bind(bigint(count)).fetch_one(db).await
 }
 
 pub(crate) async fn add_dead(
