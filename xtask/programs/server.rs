@@ -1,7 +1,8 @@
 //! A user of `matssocket-server`, with its default features.
 
 use matssocket_client::Client;
-use matssocket_server::{Context, Error, Identity, ServeOptions, Server, bind, open, serve};
+use matssocket_server::serving::{ServeOptions, bind, serve};
+use matssocket_server::{Context, Error, Identity, Server, open};
 
 async fn greet(context: Context, greeting: String) -> Result<String, Error> {
     Ok(format!("{greeting}, {}!", context.user_id()))

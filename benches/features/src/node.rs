@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use matssocket_server::serving::ServeOptions;
 use matssocket_server::store::Store;
-use matssocket_server::{Builder, Context, DirectJson, Identity, ServeOptions, Server, open};
+use matssocket_server::{Builder, Context, DirectJson, Identity, Server, open};
 
 use crate::payload::Numbered;
 

@@ -11,7 +11,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use matssocket_client::{
     Client, ClientBuilder, DirectJson, SessionId, SubStatus, Subscription, TopicEvent,
 };
-use matssocket_server::{Builder, DEFAULT_PATH, ServeOptions, Tls};
+use matssocket_server::Builder;
+use matssocket_server::serving::{DEFAULT_PATH, ServeOptions, Tls};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 

@@ -3,7 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use matssocket_engine::{AuthError, Authenticator, Identity, Login, Peer};
+use matssocket_engine::authentication::{Login, Peer};
+use matssocket_engine::{AuthError, Authenticator, Identity};
 use matssocket_webhook::{HeaderMap, Reply, Webhook};
 use serde::Deserialize;
 use serde_json::{Value, json};

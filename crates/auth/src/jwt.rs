@@ -6,7 +6,8 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
-use matssocket_engine::{AuthError, Authenticator, Identity, Peer};
+use matssocket_engine::authentication::Peer;
+use matssocket_engine::{AuthError, Authenticator, Identity};
 use matssocket_webhook::Webhook;
 
 use crate::Claims;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use matssocket_engine::{Context, Error, Job, Lifecycle, StateHandler, Worker};
+use matssocket_engine::services::{Lifecycle, StateHandler, Worker};
+use matssocket_engine::{Context, Error, Job};
 use matssocket_protocol::DirectJson;
 use matssocket_webhook::{CallError, Reply, Webhook};
 

@@ -12,7 +12,8 @@ use async_nats::jetstream::{self, AckKind, ErrorCode};
 use async_nats::{Client, HeaderMap, header};
 use async_trait::async_trait;
 use futures_util::TryStreamExt;
-use matssocket_engine::{Context, Error, Job, Lifecycle, SendError, Server, StateHandler, Worker};
+use matssocket_engine::services::{Lifecycle, StateHandler, Worker};
+use matssocket_engine::{Context, Error, Job, SendError, Server};
 use matssocket_protocol::DirectJson;
 
 use crate::call;

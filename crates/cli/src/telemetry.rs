@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::{Request, Response};
-use matssocket_server::{Builder, TraceContext, async_trait};
+use matssocket_server::monitoring::TraceContext;
+use matssocket_server::{Builder, async_trait};
 use matssocket_webhook::Webhook;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use opentelemetry::propagation::TextMapPropagator;

@@ -254,7 +254,7 @@ impl Builder {
 
     /// Adds a listener, like [`on_session`](Self::on_session), for every envelope in and out of this
     /// node. That costs several times what handling a message does; to watch one session,
-    /// [record](crate::LiveSession::set_recording) it instead.
+    /// [record](crate::sessions::LiveSession::set_recording) it instead.
     pub fn on_envelope<Fut>(
         mut self,
         listener: impl Fn(Server, SessionId, Arc<EnvelopeRecord>) -> Fut + Send + Sync + 'static,
@@ -414,7 +414,7 @@ impl Builder {
         check_names("endpoint", check_endpoint_id, endpoints)?;
         check_names(
             "service",
-            |name| check_own_name(name, &[crate::RESERVED_PREFIX]),
+            |name| check_own_name(name, &[crate::setup::RESERVED_PREFIX]),
             self.services.iter().map(|s| (&*s.name, s.defined_at)),
         )?;
         for endpoint in &self.endpoints {

@@ -31,30 +31,79 @@ mod transaction;
 mod upkeep;
 
 pub use api::{
-    Access, Action, Context, Control, Database, Endpoint, EndpointInfo, EndpointKind, Error,
-    Forward, Handler, Job, Message, MessageKind, Notice, Outgoing, Publish, Push, SendError,
-    SessionEnd, Subject, To, Tx, Update,
+    Action, Context, Control, Endpoint, Error, Forward, Job, Message, MessageKind, Outgoing,
+    Publish, Push, SendError, To, Tx, Update,
 };
-pub use auth::{AuthError, Authenticator, HttpRequest, Identity, Login, Peer, Route, is_origin};
+pub use auth::{AuthError, Authenticator, Identity};
 pub use builder::{Backend, Builder, StartError};
-pub use environment::Environment;
-pub use jobs::{
-    Lifecycle, PauseReason, Poller, ResumeReason, Service, ServiceInfo, ServiceKind, ServiceState,
-    StateHandler, Status, StatusReport, Worker,
-};
-pub use matssocket_session::{Fate, Limits, LimitsError, PushKind, Undelivered};
-pub use matssocket_store::{JobId, Reach, RemovalCause, SessionFilter, StoredSession, StoredTopic};
-pub use observe::{
-    Direction, EnvelopeRecord, LiveSession, Resolution, SessionEvent, SessionSnapshot, Stats,
-    TraceContext,
-};
-pub use routing::check_endpoint_id;
-pub use server::{
-    AskError, DeadLetter, Emitted, Follower, IMPLEMENTATION, Member, Publication, Server,
-    Transaction,
-};
+pub use jobs::Service;
+pub use matssocket_session::Limits;
+pub use matssocket_store::Reach;
+pub use server::{AskError, Emitted, Server};
 
-pub use self::http::{DEFAULT_PATH, Listener, SocketService, shutdown_signal};
+/// What an [`Authenticator`] is told of a connection, beyond its token.
+pub mod authentication {
+    pub use matssocket_protocol::Hello;
 
-/// Services and topics whose names begin with this are the server's own.
-pub const RESERVED_PREFIX: &str = "matssocket.";
+    pub use crate::auth::{HttpRequest, Login, Peer, Route};
+}
+
+/// For code that is generic over handlers, their contexts or their databases.
+pub mod handlers {
+    pub use crate::api::{Access, Database, Handler, Subject};
+    pub use crate::server::Transaction;
+}
+
+/// A node's counters, its endpoints, and the envelopes and traces that pass through it.
+pub mod monitoring {
+    pub use matssocket_protocol::DebugBits;
+
+    pub use crate::api::{EndpointInfo, EndpointKind};
+    pub use crate::observe::{Direction, EnvelopeRecord, Resolution, Stats, TraceContext};
+    pub use crate::server::IMPLEMENTATION;
+}
+
+/// Reading topics on the server: their history, what is published, and who is present.
+pub mod pubsub {
+    pub use matssocket_store::StoredTopic;
+
+    pub use crate::server::{Follower, Member, Publication};
+}
+
+/// A [`Service`] that is more than a function: its lifecycle, its health and its dead letters.
+pub mod services {
+    pub use matssocket_store::JobId;
+
+    pub use crate::jobs::{
+        Lifecycle, PauseReason, Poller, ResumeReason, ServiceInfo, ServiceKind, ServiceState,
+        StateHandler, Status, StatusReport, Worker,
+    };
+    pub use crate::server::DeadLetter;
+}
+
+/// Putting a [`Server`] on the network.
+pub mod serving {
+    pub use crate::http::{DEFAULT_PATH, Listener, SocketService, shutdown_signal};
+}
+
+/// Listing and watching sessions, and hearing of their ends and undelivered pushes.
+pub mod sessions {
+    pub use matssocket_protocol::CloseCode;
+    pub use matssocket_session::{Fate, PushKind, Undelivered};
+    pub use matssocket_store::{RemovalCause, SessionFilter, StoredSession};
+
+    pub use crate::api::{Notice, SessionEnd};
+    pub use crate::observe::{LiveSession, SessionEvent, SessionSnapshot};
+}
+
+/// Checking settings before there is a [`Builder`], and replacing a node's clock and randomness.
+pub mod setup {
+    pub use matssocket_session::LimitsError;
+
+    pub use crate::auth::is_origin;
+    pub use crate::environment::Environment;
+    pub use crate::routing::check_endpoint_id;
+
+    /// Services and topics whose names begin with this are the server's own.
+    pub const RESERVED_PREFIX: &str = "matssocket.";
+}

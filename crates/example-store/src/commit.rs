@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use matssocket_store::plan::{
     self, ClaimedRow, Findings, Judge, Life, Remains, Roster, Sorted, Sorter,
 };
+use matssocket_store::record::{KeyRecord, PublicationRecord, SessionRecord, TopicRecord};
 use matssocket_store::{
-    Batch, ByteString, Claim, ClaimResult, Effects, Eviction, Grant, KeyRecord, NewJob, NodeKey,
-    PublicationRecord, Published, Receipt, SessionId, SessionRecord, SessionWrite, Tenure,
-    TopicRecord,
+    Batch, ByteString, Claim, ClaimResult, Effects, Eviction, Grant, NewJob, NodeKey, Published,
+    Receipt, SessionId, SessionWrite, Tenure,
 };
 
 use crate::data::{Data, Topic};

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use matssocket_store::{
-    ByteString, Counters, Effects, JobId, KeyRecord, NodeKey, Note, Position, PublicationRecord,
-    SessionId, StoredJob, TopicRecord,
-};
+use matssocket_store::record::{Counters, KeyRecord, PublicationRecord, TopicRecord};
+use matssocket_store::{ByteString, Effects, JobId, NodeKey, Note, Position, SessionId, StoredJob};
 use serde::{Deserialize, Serialize};
 
 use crate::session::Session;

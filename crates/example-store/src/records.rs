@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
-use matssocket_store::{Counters, JobRecord, Record, SessionRecord, StoreError};
+use matssocket_store::StoreError;
+use matssocket_store::record::{Counters, JobRecord, Record, SessionRecord};
 
 use crate::data::{Data, Job, Topic};
 use crate::session::Session;

@@ -1,9 +1,8 @@
 //! A stored session.
 
 use matssocket_store::plan::{self, Life, SessionRow};
-use matssocket_store::{
-    Client, JournalWrite, NodeKey, Parcel, Policy, SessionId, SessionRecord, SessionWrite,
-};
+use matssocket_store::record::SessionRecord;
+use matssocket_store::{Client, JournalWrite, NodeKey, Parcel, Policy, SessionId, SessionWrite};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

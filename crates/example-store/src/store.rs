@@ -4,10 +4,11 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use matssocket_store::plan::{self, Life, Matcher, Roster, TopicPage};
+use matssocket_store::record::{RecordSink, RecordSource};
 use matssocket_store::{
     Batch, ByteString, Bytes, Census, Client, JobId, Node, NodeKey, Note, Position, Receipt,
-    RecordSink, RecordSource, SessionFilter, SessionId, Store, StoreError, StoredJob,
-    StoredSession, StoredTopic, TopicRead, Upkeep, async_trait,
+    SessionFilter, SessionId, Store, StoreError, StoredJob, StoredSession, StoredTopic, TopicRead,
+    Upkeep, async_trait,
 };
 use parking_lot::Mutex;
 

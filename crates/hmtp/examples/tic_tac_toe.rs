@@ -10,7 +10,8 @@ use matssocket_hmtp::hessian::{from_value, to_value};
 use matssocket_hmtp::{
     ActorError, ActorStream, AuthQuery, Broker, Client, Jid, Query, Sender, Value,
 };
-use matssocket_server::{Identity, MemoryStore, ServeOptions, Server, bind, serve};
+use matssocket_server::serving::{ServeOptions, bind, serve};
+use matssocket_server::{Identity, MemoryStore, Server};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 

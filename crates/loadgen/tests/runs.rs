@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use matssocket_loadgen::{Error, MatsSocket, Options, Pause, Report, Workload, run, run_with};
+use matssocket_server::authentication::Peer;
 use matssocket_server::{
-    AuthError, Authenticator, Context, DirectJson, Identity, MemoryStore, Peer, Server, async_trait,
+    AuthError, Authenticator, Context, DirectJson, Identity, MemoryStore, Server, async_trait,
 };
 use matssocket_testkit::Proxy;
 use serde_json::{Value, json};

@@ -1,9 +1,10 @@
 //! An order, and the one way in which it changes.
 
+use matssocket_server::handlers::Subject;
 use matssocket_server::sql::sqlx::any::AnyRow;
 use matssocket_server::sql::sqlx::{FromRow, Row};
 use matssocket_server::sql::{AnySql, sqlx};
-use matssocket_server::{Context, Error, Subject, To, Tx};
+use matssocket_server::{Context, Error, To, Tx};
 use serde::de::IntoDeserializer;
 use serde::de::value::Error as ValueError;
 use serde::{Deserialize, Serialize};

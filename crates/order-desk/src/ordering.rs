@@ -1,8 +1,9 @@
 //! Placing an order, and having the customer confirm it.
 
+use matssocket_server::sessions::Notice;
 use matssocket_server::sql::{AnySql, sqlx};
 use matssocket_server::{
-    Action, Context, DirectJson, Error, Forward, Message, MessageKind, Notice, Push, Tx,
+    Action, Context, DirectJson, Error, Forward, Message, MessageKind, Push, Tx,
 };
 use serde::{Deserialize, Serialize};
 

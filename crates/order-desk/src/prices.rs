@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use matssocket_server::services::StateHandler;
 use matssocket_server::sql::{AnySql, Connection, sqlx};
-use matssocket_server::{Error, Message, Service, StateHandler, Tx};
+use matssocket_server::{Error, Message, Service, Tx};
 
 pub(crate) const TOPIC: &str = "prices";
 

@@ -5,10 +5,10 @@
 
 use std::time::Duration;
 
+use matssocket_server::handlers::Transaction;
+use matssocket_server::services::StateHandler;
 use matssocket_server::sqlite::sqlx;
-use matssocket_server::{
-    Action, Context, Error, Identity, Server, Service, SqliteStore, StateHandler, Transaction, Tx,
-};
+use matssocket_server::{Action, Context, Error, Identity, Server, Service, SqliteStore, Tx};
 
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS stock (item TEXT PRIMARY KEY, count INT NOT NULL)";
 

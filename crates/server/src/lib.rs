@@ -20,9 +20,10 @@
 //! | Describe a server | [`Builder`], [`Authenticator`], [`Limits`] |
 //! | Handle a message | [`Endpoint`], [`Context`], [`Error`] |
 //! | Push, publish or manage sessions from anywhere | [`Server`] |
-//! | Work in the background | [`Service`], [`Job`] |
+//! | Work in the background | [`Service`], [`Job`], [`services`] |
 //! | Commit your own SQL with messages | [`Endpoint::transactional`], [`Server::transaction`] |
-//! | Watch it | [`Stats`], [`SessionEvent`], [`LiveSession`] |
+//! | Mount it in a router, or add TLS | [`serving`] |
+//! | Watch it | [`monitoring`], [`sessions`], [`pubsub`] |
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -44,35 +45,29 @@ pub use async_trait::async_trait;
 pub use bytes::Bytes;
 pub use matssocket_cluster as cluster;
 pub use matssocket_engine::{
-    Action, AskError, AuthError, Authenticator, Backend, Builder, Context, Control, DEFAULT_PATH,
-    Database, DeadLetter, Direction, Emitted, Endpoint, EndpointInfo, EndpointKind, EnvelopeRecord,
-    Environment, Error, Fate, Follower, Forward, Handler, HttpRequest, IMPLEMENTATION, Identity,
-    Job, JobId, Lifecycle, Limits, LimitsError, Listener, LiveSession, Login, Member, Message,
-    MessageKind, Notice, Outgoing, PauseReason, Peer, Poller, Publication, Publish, Push, PushKind,
-    RESERVED_PREFIX, Reach, RemovalCause, Resolution, ResumeReason, Route, SendError, Server,
-    Service, ServiceInfo, ServiceKind, ServiceState, SessionEnd, SessionEvent, SessionFilter,
-    SessionSnapshot, SocketService, StartError, StateHandler, Stats, Status, StatusReport,
-    StoredSession, StoredTopic, Subject, To, TraceContext, Transaction, Tx, Undelivered, Update,
-    Worker, shutdown_signal,
+    Action, AskError, AuthError, Authenticator, Backend, Builder, Context, Control, Emitted,
+    Endpoint, Error, Forward, Identity, Job, Limits, Message, MessageKind, Outgoing, Publish, Push,
+    Reach, SendError, Server, Service, StartError, To, Tx, Update, authentication, handlers,
+    monitoring, pubsub, services, sessions, setup,
 };
-// The standalone server checks its file with these, before it has a builder.
-#[doc(hidden)]
-pub use matssocket_engine::{check_endpoint_id, is_origin};
 #[cfg(feature = "hmtp")]
 pub use matssocket_hmtp as hmtp;
-pub use matssocket_protocol::{
-    ByteString, CloseCode, DebugBits, DirectJson, FromJson, Hello, IntoJson, JsonError, SessionId,
-};
+pub use matssocket_protocol::{ByteString, DirectJson, FromJson, IntoJson, JsonError, SessionId};
 pub use matssocket_store as store;
 pub use matssocket_store::MemoryStore;
 #[cfg(feature = "postgres")]
 pub use matssocket_store_postgres::{self as postgres, PostgresStore};
 #[cfg(feature = "sqlite")]
 pub use matssocket_store_sqlite::{self as sqlite, SqliteStore};
-pub use matssocket_transport::{ServeOptions, bind, serve};
-#[cfg(feature = "tls")]
-pub use matssocket_transport::{Tls, TlsError};
 pub use open::{BackendOptions, open};
+
+/// Putting a [`Server`] on the network, by itself or in the application's router.
+pub mod serving {
+    pub use matssocket_engine::serving::*;
+    pub use matssocket_transport::{ServeOptions, bind, serve};
+    #[cfg(feature = "tls")]
+    pub use matssocket_transport::{Tls, TlsError};
+}
 
 /// The manual's snippets are doctests.
 #[cfg(all(doctest, feature = "any-sql", feature = "testing"))]

@@ -1,6 +1,6 @@
 //! The simulated application's vocabulary, which clients, handlers and the checker share.
 
-use matssocket_engine::Fate;
+use matssocket_engine::sessions::Fate;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Time;

@@ -3,10 +3,10 @@
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use matssocket_session::{Backlog, decode_stored, decode_stored_all};
-use matssocket_store::{
-    BoxError, Counters, Effects, KeyRecord, Publication, PublicationRecord, Record, RecordSink,
-    SessionRecord, StoreError, TopicRecord,
+use matssocket_store::record::{
+    Counters, KeyRecord, PublicationRecord, Record, RecordSink, SessionRecord, TopicRecord,
 };
+use matssocket_store::{BoxError, Effects, Publication, StoreError};
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 

@@ -2,10 +2,11 @@
 
 use matssocket_session::encode_stored;
 use matssocket_store::plan::{ValueWrite, pack_letters, version_key};
-use matssocket_store::{
-    Counters, JobRecord, KeyRecord, NodeKey, Note, PublicationRecord, Record, RecordSource,
-    SessionRecord, StoreError, TopicRecord, ValueOp,
+use matssocket_store::record::{
+    Counters, JobRecord, KeyRecord, PublicationRecord, Record, RecordSource, SessionRecord,
+    TopicRecord,
 };
+use matssocket_store::{NodeKey, Note, StoreError, ValueOp};
 use sqlx::PgConnection;
 use sqlx::postgres::PgDatabaseError;
 

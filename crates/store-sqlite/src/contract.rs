@@ -8,9 +8,10 @@ use bytes::Bytes;
 use matssocket_protocol::{ByteString, SessionId};
 use matssocket_session::Position;
 use matssocket_store::plan::later;
+use matssocket_store::record::{RecordSink, RecordSource};
 use matssocket_store::{
-    Batch, Census, JobId, Node, Note, Receipt, RecordSink, RecordSource, SessionFilter, Store,
-    StoreError, StoredJob, StoredSession, StoredTopic, TopicRead, Upkeep,
+    Batch, Census, JobId, Node, Note, Receipt, SessionFilter, Store, StoreError, StoredJob,
+    StoredSession, StoredTopic, TopicRead, Upkeep,
 };
 
 use crate::error::unavailable;

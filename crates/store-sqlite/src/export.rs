@@ -4,10 +4,10 @@ use futures_util::TryStreamExt;
 use matssocket_protocol::ByteString;
 use matssocket_session::{Backlog, decode_stored, decode_stored_all};
 use matssocket_store::plan::unpack_parcel;
-use matssocket_store::{
-    Counters, KeyRecord, Publication, PublicationRecord, Record, RecordSink, SessionRecord,
-    StoreError, TopicRecord,
+use matssocket_store::record::{
+    Counters, KeyRecord, PublicationRecord, Record, RecordSink, SessionRecord, TopicRecord,
 };
+use matssocket_store::{Publication, StoreError};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{FromRow, Row, SqliteConnection, SqlitePool};
 

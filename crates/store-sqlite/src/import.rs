@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use matssocket_session::encode_stored;
 use matssocket_store::plan::{pack_letters, version_key};
-use matssocket_store::{
-    JobRecord, KeyRecord, NewJob, NodeKey, PublicationRecord, Record, RecordSource, SessionRecord,
-    StoreError, StoredJob, TopicRecord,
+use matssocket_store::record::{
+    JobRecord, KeyRecord, PublicationRecord, Record, RecordSource, SessionRecord, TopicRecord,
 };
+use matssocket_store::{NewJob, NodeKey, StoreError, StoredJob};
 
 use crate::commit::{
     APPEND_LOG, ARRIVE, INSERT_PARCELS, PARK, USE_KEYS, WRITE_STATES, WRITE_TOPICS,

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use futures_util::TryStreamExt;
 use matssocket_protocol::ByteString;
 use matssocket_store::plan::PAGE_BYTES;
-use matssocket_store::{JobId, JobRecord, NewJob, StoredJob};
+use matssocket_store::record::JobRecord;
+use matssocket_store::{JobId, NewJob, StoredJob};
 use sqlx::{Executor, Sqlite, SqlitePool, Transaction};
 
 use crate::link::Link;

@@ -165,12 +165,12 @@ pub trait Store: Any + Send + Sync {
     async fn notes(&self, prefix: &str, after_version: u64) -> Result<Vec<Note>, StoreError>;
 
     /// Gives `sink` everything that the store holds, as it was at one moment, in the order that
-    /// [`Record`](crate::Record) describes. It holds only a bounded number of records in memory, unless
-    /// that is where the store keeps them. [`export`](crate::export) makes a file of them.
+    /// [`Record`](crate::record::Record) describes. It holds only a bounded number of records in memory, unless
+    /// that is where the store keeps them. [`export`](crate::archive::export) makes a file of them.
     async fn export_records(&self, sink: &mut dyn RecordSink) -> Result<(), StoreError>;
 
     /// Stores all that `source` gives, or after any error none of it. It too holds only a bounded
-    /// number of records in memory. [`import`](crate::import) reads them from a file.
+    /// number of records in memory. [`import`](crate::archive::import) reads them from a file.
     ///
     /// A store that has a session, topic, job, idempotency key, note or enlisted effect refuses with
     /// [`StoreError::NotEmpty`]. The source sees to it that the records are well formed and in a

@@ -26,7 +26,7 @@ pub enum StoreError {
     /// An import was given two records for one session, topic, job, key or note. This says which.
     #[error("{0} appears twice")]
     Duplicate(String),
-    /// The [sink](crate::RecordSink) of an export or the [source](crate::RecordSource) of an import
+    /// The [sink](crate::record::RecordSink) of an export or the [source](crate::record::RecordSource) of an import
     /// failed.
     #[error(transparent)]
     Interrupted(BoxError),

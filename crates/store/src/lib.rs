@@ -4,14 +4,14 @@
 //! topic logs and jobs. A node changes them through [`Store::commit`], which takes one [`Batch`] of many
 //! sessions' changes and answers each of them in a [`Receipt`].
 //!
-//! [`export`] writes all that a store holds to a file, and [`import`] loads that into a store of any
-//! kind.
+//! [`archive::export`] writes all that a store holds to a file, and [`archive::import`] loads that into
+//! a store of any kind.
 //!
 //! To write a store, implement [`Store`] with the helpers in [`plan`], and run the suite in the
 //! `conformance` module, which the feature of that name turns on. [`MemoryStore`] is the reference.
 //! The types of other crates that the contract names are exported here too.
 
-mod archive;
+pub mod archive;
 mod batch;
 #[cfg(any(test, feature = "conformance"))]
 pub mod conformance;
@@ -24,7 +24,7 @@ mod memory;
 mod node;
 pub mod plan;
 mod receipt;
-mod record;
+pub mod record;
 mod removal;
 mod topic;
 mod transactional;
@@ -34,10 +34,6 @@ pub use bytes::Bytes;
 pub use matssocket_protocol::{ByteString, SessionId};
 pub use matssocket_session::{Backlog, Changes, JournalWrite, Letter, Parcel, Position};
 
-pub use archive::{
-    FORMAT_VERSION, Totals, TransferError, export, export_with_progress, import,
-    import_with_progress,
-};
 pub use batch::{Appetite, Batch, Claim, Client, Epoch, Purpose, SessionWrite, Submission, Tenure};
 pub use contract::{CONTRACT_VERSION, Census, Note, Store, Upkeep};
 pub use effects::{Addressee, Effects, Mail, ValueChange, ValueOp};
@@ -52,10 +48,6 @@ pub use node::{History, Node, NodeKey, Policy};
 pub use receipt::{
     Applied, ClaimResult, Eviction, EvictionCause, Grant, Leases, PreviousOwner, Reach, Receipt,
     Submitted, Written,
-};
-pub use record::{
-    Counters, JobRecord, KeyRecord, PublicationRecord, Record, RecordSink, RecordSource,
-    SessionRecord, TopicRecord,
 };
 pub use removal::{EndedSession, Removal, RemovalCause};
 pub use topic::{Publication, Published, StoredTopic, TopicRead};

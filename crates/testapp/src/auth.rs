@@ -3,9 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use axum::http::HeaderMap;
-use matssocket_server::{
-    AuthError, Authenticator, DebugBits, HttpRequest, Identity, Login, Peer, Route, async_trait,
-};
+use matssocket_server::authentication::{HttpRequest, Login, Peer, Route};
+use matssocket_server::monitoring::DebugBits;
+use matssocket_server::{AuthError, Authenticator, Identity, async_trait};
 
 pub(crate) struct DummyAuth;
 

@@ -15,9 +15,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use clap::Parser;
-use matssocket_server::{
-    BackendOptions, DEFAULT_PATH, Limits, ServeOptions, Server, bind, serve, shutdown_signal,
-};
+use matssocket_server::serving::{DEFAULT_PATH, ServeOptions, bind, serve, shutdown_signal};
+use matssocket_server::{BackendOptions, Limits, Server};
 use tracing_subscriber::EnvFilter;
 
 const GRACE: Duration = Duration::from_secs(8);

@@ -10,7 +10,9 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use matssocket_server::hmtp::{self, Broker};
-use matssocket_server::{DEFAULT_PATH, SendError, Server, Status};
+use matssocket_server::services::Status;
+use matssocket_server::serving::DEFAULT_PATH;
+use matssocket_server::{SendError, Server};
 use serde::Deserialize;
 
 use crate::auth::is_test_origin;

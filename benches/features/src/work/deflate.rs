@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::Compression;
 use flate2::bufread::DeflateDecoder;
 use flate2::write::DeflateEncoder;
-use matssocket_server::DEFAULT_PATH;
+use matssocket_server::serving::DEFAULT_PATH;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;

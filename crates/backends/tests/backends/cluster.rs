@@ -1,8 +1,9 @@
 //! Services on several nodes, and on a node that loses its store.
 
-use matssocket_server::ServiceState::{Active, Initial, Paused, Stopped};
-use matssocket_server::Status::{Amber, Green, Red};
-use matssocket_server::{Context, Job, PauseReason, SendError, Service};
+use matssocket_server::services::PauseReason;
+use matssocket_server::services::ServiceState::{Active, Initial, Paused, Stopped};
+use matssocket_server::services::Status::{Amber, Green, Red};
+use matssocket_server::{Context, Job, SendError, Service};
 use matssocket_testkit::{Postgres, Proxy};
 
 use crate::harness::{Log, Node, all_published, app, app_with, eventually, millis, subscribe};

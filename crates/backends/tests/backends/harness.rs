@@ -4,9 +4,8 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use matssocket_client::{Client, ClientBuilder, RequestError, Subscription, TopicEvent};
-use matssocket_server::{
-    Backend, Builder, DeadLetter, Identity, Limits, MemoryStore, Server, ServiceInfo, ServiceState,
-};
+use matssocket_server::services::{DeadLetter, ServiceInfo, ServiceState};
+use matssocket_server::{Backend, Builder, Identity, Limits, MemoryStore, Server};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 

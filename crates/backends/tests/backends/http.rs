@@ -8,8 +8,9 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::routing::{get, post};
 use matssocket_backends::{Answer, HttpWorker, InvalidEffect, Secret, Webhook};
 use matssocket_client::{DirectJson, MessageOptions};
-use matssocket_server::ServiceState::{Active, Paused};
-use matssocket_server::{Context, Endpoint, Forward, SendError, Service, Status};
+use matssocket_server::services::ServiceState::{Active, Paused};
+use matssocket_server::services::Status;
+use matssocket_server::{Context, Endpoint, Forward, SendError, Service};
 use serde_json::{Value, json};
 
 use crate::harness::{

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use matssocket_client::MessageOptions;
-use matssocket_server::{
-    Context, Endpoint, Error, Forward, Job, JobId, SendError, Service, Status,
-};
+use matssocket_server::services::{JobId, Status};
+use matssocket_server::{Context, Endpoint, Error, Forward, Job, SendError, Service};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};

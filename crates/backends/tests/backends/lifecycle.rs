@@ -1,8 +1,9 @@
 //! States, statuses and sources, on one node and on paused time.
 
-use matssocket_server::ServiceState::{Active, Initial, Paused, Stopped};
-use matssocket_server::Status::{Amber, Green, Red};
-use matssocket_server::{MemoryStore, PauseReason, SendError, Server, Service, ServiceInfo};
+use matssocket_server::services::ServiceState::{Active, Initial, Paused, Stopped};
+use matssocket_server::services::Status::{Amber, Green, Red};
+use matssocket_server::services::{PauseReason, ServiceInfo};
+use matssocket_server::{MemoryStore, SendError, Server, Service};
 use tokio::time::sleep;
 
 use crate::harness::{app_with, millis};

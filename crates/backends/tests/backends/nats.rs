@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use matssocket_backends::NatsWorker;
 use matssocket_backends::async_nats::jetstream::{self, stream};
 use matssocket_backends::async_nats::{Client, ConnectOptions, Subscriber};
-use matssocket_server::ServiceState::Paused;
+use matssocket_server::services::ServiceState::Paused;
 use matssocket_testkit::{Nats, Postgres, Process, Proxy, find_program};
 use serde_json::{Value, json};
 

@@ -6,8 +6,9 @@ use std::process::Command;
 
 use futures_util::future::try_join_all;
 use matssocket_backends::{HttpWorker, Secret, Webhook};
-use matssocket_server::ServiceState::Paused;
-use matssocket_server::{Service, Worker};
+use matssocket_server::Service;
+use matssocket_server::services::ServiceState::Paused;
+use matssocket_server::services::Worker;
 use matssocket_testkit::{Postgres, Process, Proxy, find_program, free_port};
 use serde_json::Value;
 

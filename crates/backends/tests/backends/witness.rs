@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use matssocket_server::{
-    Error, Lifecycle, PauseReason, Poller, ResumeReason, StateHandler, Status, async_trait,
+use matssocket_server::services::{
+    Lifecycle, PauseReason, Poller, ResumeReason, StateHandler, Status,
 };
+use matssocket_server::{Error, async_trait};
 use parking_lot::Mutex;
 
 use crate::harness::{Log, millis};

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use matssocket_server::Server;
 use matssocket_server::cluster::{Event, sink_fn};
-use matssocket_server::{
-    EnvelopeRecord, LiveSession, Server, ServiceInfo, SessionSnapshot, Stats, Status,
-};
+use matssocket_server::monitoring::{EnvelopeRecord, Stats};
+use matssocket_server::services::{ServiceInfo, Status};
+use matssocket_server::sessions::{LiveSession, SessionSnapshot};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;

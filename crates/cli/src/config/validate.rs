@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use matssocket_backends::is_nats_name;
+use matssocket_server::Limits;
 use matssocket_server::cluster::nats_target;
-use matssocket_server::{Limits, RESERVED_PREFIX};
+use matssocket_server::setup::RESERVED_PREFIX;
 use toml::Spanned;
 
 use super::{Config, Problem, Service, rule};
@@ -51,7 +52,7 @@ impl Config {
                 ));
             }
             for id in endpoint.id.get_ref().iter() {
-                let problem = match matssocket_server::check_endpoint_id(id) {
+                let problem = match matssocket_server::setup::check_endpoint_id(id) {
                     Err(problem) => problem,
                     Ok(()) if id.strip_suffix('*').unwrap_or(id).contains('*') => {
                         "may have a `*` only at its end".into()

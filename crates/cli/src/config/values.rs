@@ -220,7 +220,7 @@ impl FromStr for Origin {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        matssocket_server::is_origin(text)
+        matssocket_server::setup::is_origin(text)
             .then(|| Self(text.to_owned()))
             .ok_or("expected a scheme, a host and any port, such as \"https://app.example\"")
     }

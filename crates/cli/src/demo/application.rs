@@ -6,9 +6,10 @@
 use std::future::ready;
 use std::time::{Duration, SystemTime};
 
+use matssocket_server::authentication::Login;
 use matssocket_server::{
-    Action, AuthError, Builder, Context, Endpoint, Error, Forward, Identity, Job, Login, Message,
-    Server, Service,
+    Action, AuthError, Builder, Context, Endpoint, Error, Forward, Identity, Job, Message, Server,
+    Service,
 };
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;

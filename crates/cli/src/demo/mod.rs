@@ -7,7 +7,8 @@ use std::io::{self, ErrorKind, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use matssocket_server::{DEFAULT_PATH, ServeOptions, bind, open, serve, shutdown_signal};
+use matssocket_server::open;
+use matssocket_server::serving::{DEFAULT_PATH, ServeOptions, bind, serve, shutdown_signal};
 use tokio::net::TcpListener;
 
 const DEFAULT_ADDR: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use axum::http::HeaderMap;
 use matssocket_auth::{Callback, Jwt};
-use matssocket_server::{AuthError, Authenticator, Identity, Login, Peer, async_trait};
+use matssocket_server::authentication::{Login, Peer};
+use matssocket_server::{AuthError, Authenticator, Identity, async_trait};
 use toml::Spanned;
 
 use crate::config::{self, Loaded, Network, Problem};

@@ -9,8 +9,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Context;
+use matssocket_server::Server;
 use matssocket_server::hmtp::{self, Broker};
-use matssocket_server::{DEFAULT_PATH, ServeOptions, Server, Tls, bind, serve, shutdown_signal};
+use matssocket_server::serving::{DEFAULT_PATH, ServeOptions, Tls, bind, serve, shutdown_signal};
 use toml::Spanned;
 
 use crate::config::{self, ConfigArgs, ConfigError, Loaded, Problem};

@@ -4,9 +4,10 @@
 use std::time::{Duration, SystemTime};
 
 use matssocket_backends::HttpWorker;
+use matssocket_server::services::{Lifecycle, StateHandler, Worker};
+use matssocket_server::sessions::{Fate, Notice, PushKind, RemovalCause, SessionEnd, SessionEvent};
 use matssocket_server::{
-    Builder, Context, DirectJson, Error, Fate, Forward, Job, Lifecycle, Notice, PushKind,
-    RemovalCause, Server, Service, SessionEnd, SessionEvent, StateHandler, Worker, async_trait,
+    Builder, Context, DirectJson, Error, Forward, Job, Server, Service, async_trait,
 };
 use serde::Serialize;
 use serde_json::json;

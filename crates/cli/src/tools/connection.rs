@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use matssocket_client::{Client, ClientBuilder, Event};
-use matssocket_server::DEFAULT_PATH;
+use matssocket_server::serving::DEFAULT_PATH;
 use tokio::sync::watch;
 use tokio::time::timeout;
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use matssocket_server::postgres::migration_sql;
-use matssocket_server::store::{Totals, export_with_progress, import_with_progress};
+use matssocket_server::store::archive::{Totals, export_with_progress, import_with_progress};
 use matssocket_server::{Backend, BackendOptions};
 use serde_json::json;
 use tokio::fs::{File, OpenOptions};

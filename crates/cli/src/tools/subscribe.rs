@@ -1,7 +1,7 @@
 //! `matssocket subscribe`.
 
 use matssocket_client::{Client, ClientBuilder, Delivery, DirectJson, SubStatus, TopicEvent};
-use matssocket_server::shutdown_signal;
+use matssocket_server::serving::shutdown_signal;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;

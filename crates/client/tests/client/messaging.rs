@@ -5,7 +5,8 @@ use futures_util::future::join_all;
 use matssocket_client::{
     DebugBits, Delivery, DirectJson, JsonError, MessageOptions, RequestError, SendError,
 };
-use matssocket_server::{Context, Fate, Notice};
+use matssocket_server::Context;
+use matssocket_server::sessions::{Fate, Notice};
 
 use crate::rig::{Rig, hear, inbox, soon, with_terminator};
 

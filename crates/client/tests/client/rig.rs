@@ -3,9 +3,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use matssocket_client::{Client, ClientBuilder, Event, Subscription, TopicEvent};
+use matssocket_server::authentication::Peer;
+use matssocket_server::monitoring::DebugBits;
 use matssocket_server::{
-    AuthError, Authenticator, Builder, Context, DebugBits, DirectJson, Error, Identity, Job,
-    Limits, MemoryStore, MessageKind, Peer, Server, Service, async_trait,
+    AuthError, Authenticator, Builder, Context, DirectJson, Error, Identity, Job, Limits,
+    MemoryStore, MessageKind, Server, Service, async_trait,
 };
 use matssocket_testkit::Proxy;
 use parking_lot::Mutex;

@@ -1,5 +1,5 @@
 use matssocket_client::{BuildError, Client, Event};
-use matssocket_server::{ServeOptions, Tls};
+use matssocket_server::serving::{ServeOptions, Tls};
 
 use crate::rig::{Rig, soon, with_events};
 

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::{Cause, Message, Outgoing, Publish, Push, SendError, To};
 use crate::server::Server;
 
-/// A [`Message`], [`Job`](crate::Job) or [`Notice`](crate::Notice) that is being handled, and the
+/// A [`Message`], [`Job`](crate::Job) or [`Notice`](crate::sessions::Notice) that is being handled, and the
 /// means to act on it.
 ///
 /// What is done through a context takes effect exactly once, in the commit that records the

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use matssocket_protocol::{ByteString, Close, CloseCode};
 use matssocket_session::{Access, Check, Limits};
 
-use crate::RESERVED_PREFIX;
 use crate::api::{Caller, check_name};
 use crate::auth::{AuthError, Identity, Login, Peer};
 use crate::board::REVOKED_REASON;
 use crate::core::Core;
 use crate::guard::{Mishap, guard};
+use crate::setup::RESERVED_PREFIX;
 
 /// Calls a hook. One that hangs is passing trouble; one that panics has failed.
 pub(crate) async fn ask<T>(

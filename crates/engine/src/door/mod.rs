@@ -15,7 +15,7 @@ pub use crate::connection::{Ending, Entrance, Guest, GuestEvent};
 pub(crate) use pipe::Pipe;
 pub use query::{Answering, Target};
 
-/// A protocol, to [mount](crate::SocketService::with_door) in place of MatsSocket's.
+/// A protocol, to [mount](crate::serving::SocketService::with_door) in place of MatsSocket's.
 pub trait Door: std::fmt::Debug + Send + Sync + 'static {
     /// The subprotocol to agree to. A client need not offer any.
     fn subprotocol(&self) -> &'static str;

@@ -91,7 +91,7 @@ impl StateHandler {
     /// that has finished.
     ///
     /// RED pauses the service; GREEN or AMBER lifts that, and resumes it unless another reason
-    /// still holds it. From inside one of the service's own [`Lifecycle`](crate::Lifecycle) calls,
+    /// still holds it. From inside one of the service's own [`Lifecycle`](crate::services::Lifecycle) calls,
     /// this returns the present state at once, and the change follows when that call has returned.
     pub async fn report_status(
         &self,

@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use tokio::sync::{OnceCell, oneshot};
 
 use super::Server;
-use crate::RESERVED_PREFIX;
 use crate::api::{
     Context, Endpoint, Error, MessageKind, Notice, Publish, Push, SendError, Subject,
 };
+use crate::setup::RESERVED_PREFIX;
 
 const ANSWER_ENDPOINT: &str = "MatsSocket.answer";
 

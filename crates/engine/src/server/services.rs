@@ -85,7 +85,8 @@ impl Server {
 
     fn dead_letter(&self, stored: StoredJob) -> DeadLetter {
         let job = jobs::stored_job(self.clone(), stored.id, &stored.job, true).ok();
-        let job = job.as_ref().filter(|_| !stored.job.service.starts_with(crate::RESERVED_PREFIX));
+        let job =
+            job.as_ref().filter(|_| !stored.job.service.starts_with(crate::setup::RESERVED_PREFIX));
         DeadLetter {
             id: stored.id,
             service: stored.job.service.into(),

@@ -1,7 +1,8 @@
 //! The clients of all nodes. Each link has a session, so the store is their directory.
 
 use matssocket_engine::door::Guest;
-use matssocket_engine::{SendError, Server, SessionFilter, StoredSession};
+use matssocket_engine::sessions::{SessionFilter, StoredSession};
+use matssocket_engine::{SendError, Server};
 use matssocket_protocol::Hello;
 
 use super::Broker;

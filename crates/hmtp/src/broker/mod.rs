@@ -8,7 +8,8 @@ pub(crate) mod relay;
 use std::fmt;
 use std::sync::Arc;
 
-use matssocket_engine::{Identity, Server, SocketService};
+use matssocket_engine::serving::SocketService;
+use matssocket_engine::{Identity, Server};
 use parking_lot::RwLock;
 
 pub(crate) use directory::{hello, is_taken_elsewhere};

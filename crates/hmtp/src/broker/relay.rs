@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use matssocket_engine::{
-    Outgoing, Publish, Push, RESERVED_PREFIX, SendError, Server, StoredSession,
-};
+use matssocket_engine::sessions::StoredSession;
+use matssocket_engine::setup::RESERVED_PREFIX;
+use matssocket_engine::{Outgoing, Publish, Push, SendError, Server};
 use matssocket_protocol::{DirectJson, SessionId};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};

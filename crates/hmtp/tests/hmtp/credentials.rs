@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use matssocket_hmtp::{AuthQuery, Kind, Value};
+use matssocket_server::authentication::{Login, Peer};
+use matssocket_server::sessions::SessionFilter;
+use matssocket_server::setup::Environment;
 use matssocket_server::{
-    AuthError, Authenticator, Context, Environment, Identity, Login, Message, Peer, Server,
-    SessionFilter, async_trait,
+    AuthError, Authenticator, Context, Identity, Message, Server, async_trait,
 };
 use tokio::sync::Notify;
 

@@ -8,9 +8,10 @@ use matssocket_hmtp::hessian::{Decoder, Encoder};
 use matssocket_hmtp::{
     ActorError, AuthQuery, Broker, BrokerBuilder, Client, Jid, Kind, Mailbox, Packet, Value,
 };
+use matssocket_server::serving::{ServeOptions, bind, serve};
 use matssocket_server::{
-    AuthError, Backend, Builder, Context, DirectJson, Identity, MemoryStore, Message, ServeOptions,
-    Server, SessionId, bind, serve,
+    AuthError, Backend, Builder, Context, DirectJson, Identity, MemoryStore, Message, Server,
+    SessionId,
 };
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::Message as Frame;

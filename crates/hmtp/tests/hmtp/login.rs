@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use matssocket_hmtp::{AuthQuery, AuthResult, Client, ConnectError, Kind, Value};
-use matssocket_server::{Limits, SessionFilter};
+use matssocket_server::Limits;
+use matssocket_server::sessions::SessionFilter;
 use tokio_tungstenite::connect_async;
 use tokio_tungstenite::tungstenite::Error::Http;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;

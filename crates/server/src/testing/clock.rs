@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use matssocket_engine::Environment;
+use matssocket_engine::setup::Environment;
 use tokio::time::Instant;
 
 /// Wall time that starts at the system's and then follows tokio's clock, so that credentials and

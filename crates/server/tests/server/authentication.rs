@@ -2,8 +2,9 @@
 
 use std::future::pending;
 
+use matssocket_server::authentication::{Login, Peer};
 use matssocket_server::{
-    AuthError, Authenticator, Builder, Context, Identity, Login, Peer, Server, async_trait,
+    AuthError, Authenticator, Builder, Context, Identity, Server, async_trait,
 };
 use serde_json::json;
 use tokio::time::sleep;

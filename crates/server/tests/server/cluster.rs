@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use matssocket_server::cluster::sink_fn;
-use matssocket_server::{
-    Action, Backend, Context, Endpoint, Fate, Job, MemoryStore, Notice, Service,
-};
+use matssocket_server::sessions::{Fate, Notice};
+use matssocket_server::{Action, Backend, Context, Endpoint, Job, MemoryStore, Service};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 

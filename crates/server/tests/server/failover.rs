@@ -2,7 +2,8 @@
 
 use std::future::pending;
 
-use matssocket_server::{Context, Fate, Job, Notice, Service};
+use matssocket_server::sessions::{Fate, Notice};
+use matssocket_server::{Context, Job, Service};
 use tokio::time::{Instant, sleep};
 
 use crate::harness::{

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::future::pending;
 
+use matssocket_server::services::{Lifecycle, Worker};
 use matssocket_server::{
-    Action, Context, DirectJson, Endpoint, Error, Forward, Job, Lifecycle, Service, Worker,
-    async_trait,
+    Action, Context, DirectJson, Endpoint, Error, Forward, Job, Service, async_trait,
 };
 use serde_json::json;
 use tokio::time::{Instant, sleep};

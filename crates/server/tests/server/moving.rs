@@ -1,6 +1,6 @@
 //! A deployment that moves from SQLite to another store, by way of an export.
 
-use matssocket_server::store::{export, import};
+use matssocket_server::store::archive::{export, import};
 use matssocket_server::{Builder, Context, Job, Service, SqliteStore};
 
 use crate::harness::{Client, Cluster, Log, app, has_no_more_pushes, seconds};

@@ -7,9 +7,10 @@ use axum::routing::get;
 use http::HeaderMap;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
+use matssocket_server::authentication::{HttpRequest, Peer, Route};
+use matssocket_server::serving::Listener;
 use matssocket_server::{
-    AuthError, Authenticator, Builder, Context, HttpRequest, Identity, Listener, Peer, Route,
-    Server, async_trait,
+    AuthError, Authenticator, Builder, Context, Identity, Server, async_trait,
 };
 use serde_json::json;
 use tokio::net::TcpListener;

@@ -1,8 +1,10 @@
 //! Situations in the official client suites that servers tend to get wrong.
 
+use matssocket_server::authentication::{Login, Peer};
+use matssocket_server::monitoring::DebugBits;
 use matssocket_server::{
-    Action, AuthError, Authenticator, Builder, Context, DebugBits, Endpoint, Identity, Job, Login,
-    Peer, Server, Service, async_trait,
+    Action, AuthError, Authenticator, Builder, Context, Endpoint, Identity, Job, Server, Service,
+    async_trait,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use matssocket_server::{
-    Builder, Context, Environment, Job, MemoryStore, Service, StartError, open,
-};
+use matssocket_server::setup::Environment;
+use matssocket_server::{Builder, Context, Job, MemoryStore, Service, StartError, open};
 
 use crate::harness::{Client, Fault, FaultyStore, app, limits, seconds};
 

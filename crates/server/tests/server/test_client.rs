@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use matssocket_server::sessions::CloseCode;
 use matssocket_server::testing::client::{Client, RequestError, SendError, SubStatus, TopicEvent};
 use matssocket_server::testing::{Clock, TestClient};
-use matssocket_server::{
-    AskError, Backend, Builder, CloseCode, Context, Control, MemoryStore, Push, Server,
-};
+use matssocket_server::{AskError, Backend, Builder, Context, Control, MemoryStore, Push, Server};
 use tokio::time::{sleep, timeout};
 
 use crate::harness::{Log, app, authenticate, seconds};

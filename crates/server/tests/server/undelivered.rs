@@ -1,6 +1,7 @@
 //! A push is handled by its client, or the application is told.
 
-use matssocket_server::{Builder, Context, Fate, Job, Notice, Service};
+use matssocket_server::sessions::{Fate, Notice};
+use matssocket_server::{Builder, Context, Job, Service};
 use serde_json::json;
 use tokio::time::sleep;
 

@@ -6,7 +6,8 @@
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
-use matssocket_store::{MemoryStore, TransferError, export, import};
+use matssocket_store::MemoryStore;
+use matssocket_store::archive::{TransferError, export, import};
 use tokio::runtime::{Builder, Runtime};
 
 static RUNTIME: LazyLock<Runtime> =

@@ -1,6 +1,6 @@
 //! Clients' messages: each takes effect once, in order, and gets a true answer.
 
-use matssocket_engine::Fate;
+use matssocket_engine::sessions::Fate;
 
 use super::{Checker, Work, require};
 use crate::client::ClientId;

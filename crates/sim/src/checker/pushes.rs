@@ -1,6 +1,6 @@
 //! Pushes and server requests: each is handled once and in order, or the application is told truly.
 
-use matssocket_engine::Fate;
+use matssocket_engine::sessions::Fate;
 
 use super::{Checker, require};
 use crate::client::{ClientId, Dialect};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use matssocket_engine::Fate;
+use matssocket_engine::sessions::Fate;
 
 use super::topics::Cursor;
 use super::{Checker, require};

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use matssocket_engine::handlers::Subject;
+use matssocket_engine::sessions::{Notice, SessionEnd};
 use matssocket_engine::{
-    Action, Builder, Context, Endpoint, Error, Job, Message, Notice, Outgoing, Publish, Push,
-    SendError, Server, Service, SessionEnd, Subject,
+    Action, Builder, Context, Endpoint, Error, Job, Message, Outgoing, Publish, Push, SendError,
+    Server, Service,
 };
 
 use super::authenticator::Tokens;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
-use matssocket_engine::{AuthError, Authenticator, Identity, Login, Peer};
+use matssocket_engine::authentication::{Login, Peer};
+use matssocket_engine::{AuthError, Authenticator, Identity};
 
 use super::application::pause;
 use super::port::{Output, Port};

@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use matssocket_cluster::{Attachment, BusError, Event, EventBus, EventSink, NodeId, SinkSet};
+use matssocket_store::record::{RecordSink, RecordSource};
 use matssocket_store::{
-    Batch, ByteString, Census, JobId, MemoryStore, Node, Note, Position, Receipt, RecordSink,
-    RecordSource, SessionFilter, SessionId, Store, StoreError, StoredJob, StoredSession,
-    StoredTopic, TopicRead, Upkeep,
+    Batch, ByteString, Census, JobId, MemoryStore, Node, Note, Position, Receipt, SessionFilter,
+    SessionId, Store, StoreError, StoredJob, StoredSession, StoredTopic, TopicRead, Upkeep,
 };
 use tokio::sync::oneshot;
 

@@ -14,7 +14,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use matssocket_cluster::{Event, SinkSet};
-use matssocket_engine::{Backend, Server, Stats};
+use matssocket_engine::monitoring::Stats;
+use matssocket_engine::{Backend, Server};
 
 use self::backend::{Bus, RemoteStore};
 use self::port::Port;

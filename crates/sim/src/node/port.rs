@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use matssocket_cluster::Event;
-use matssocket_engine::{Environment, Limits, Server};
+use matssocket_engine::setup::Environment;
+use matssocket_engine::{Limits, Server};
 use parking_lot::Mutex;
 use rand::{Rng, RngExt, SeedableRng};
 use tokio::time::Instant;

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 
 use matssocket_protocol::ByteString;
 use matssocket_store::plan::{LaneTail, PAGE_BYTES, Placement};
-use matssocket_store::{JobRecord, LeasedJob, NewJob, NodeKey, StoredJob};
+use matssocket_store::record::JobRecord;
+use matssocket_store::{LeasedJob, NewJob, NodeKey, StoredJob};
 use sqlx::PgConnection;
 
 use super::{bundles, queues};

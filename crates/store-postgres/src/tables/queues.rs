@@ -6,7 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use matssocket_protocol::ByteString;
 use matssocket_store::plan::PAGE_BYTES;
-use matssocket_store::{JobId, JobRecord, NewJob, StoredJob};
+use matssocket_store::record::JobRecord;
+use matssocket_store::{JobId, NewJob, StoredJob};
 use sqlx::postgres::PgRow;
 use sqlx::{PgConnection, Row};
 

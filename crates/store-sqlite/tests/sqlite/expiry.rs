@@ -4,7 +4,8 @@ use matssocket_session::Outcome;
 use matssocket_store::conformance::Driver;
 use matssocket_store::conformance::samples::*;
 use matssocket_store::plan::END_OF_TIME;
-use matssocket_store::{HandledMessage, Record, TransactionalStore, ValueOp};
+use matssocket_store::record::Record;
+use matssocket_store::{HandledMessage, TransactionalStore, ValueOp};
 
 use crate::Fixture;
 

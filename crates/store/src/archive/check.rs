@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use matssocket_protocol::ByteString;
 
 use crate::plan::END_OF_TIME;
-use crate::{JobRecord, Record, SessionRecord};
+use crate::record::{JobRecord, Record, SessionRecord};
 
 /// Leaves a store room to count on in a signed 64-bit integer.
 const MAX_NUMBER: u64 = (1 << 62) - 1;

@@ -13,10 +13,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::reader::{import, import_with_progress};
 pub use self::writer::{export, export_with_progress};
-use crate::{Record, StoreError};
+use crate::StoreError;
+use crate::record::Record;
 
 /// The version of the file format that [`export`] writes and [`import`] reads.
-pub const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 
 const FORMAT_NAME: &str = "matssocket-store";
 

@@ -7,7 +7,8 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 use super::check::Checker;
 use super::{FORMAT_NAME, FORMAT_VERSION, Header, MAX_LINE_BYTES, Totals, Trailer, TransferError};
-use crate::{Record, RecordSource, Store, StoreError};
+use crate::record::{Record, RecordSource};
+use crate::{Store, StoreError};
 
 /// Loads what [`export`](super::export) wrote into an empty store: all of it, or nothing.
 ///

@@ -6,7 +6,8 @@ use super::*;
 use crate::conformance::samples::*;
 use crate::conformance::transfer::{in_order, offline_session, sample_records};
 use crate::plan::END_OF_TIME;
-use crate::{Census, MemoryStore, SessionRecord, Store};
+use crate::record::SessionRecord;
+use crate::{Census, MemoryStore, Store};
 
 /// Files like this one exist, so it changes only with the format's version.
 const GOLDEN: &str = include_str!("format-1.jsonl");

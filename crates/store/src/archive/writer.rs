@@ -8,7 +8,8 @@ use serde::Serialize;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::{FORMAT_NAME, FORMAT_VERSION, Header, MAX_LINE_BYTES, Totals, Trailer, TransferError};
-use crate::{Record, RecordSink, Store, StoreError};
+use crate::record::{Record, RecordSink};
+use crate::{Store, StoreError};
 
 /// Writes all that a store holds, as it was at one moment, as JSON Lines that [`import`](super::import)
 /// loads into a store of any kind.
@@ -16,10 +17,11 @@ use crate::{Record, RecordSink, Store, StoreError};
 /// Nodes may go on using the store meanwhile. `out` needs no buffer, and is flushed at the end.
 ///
 /// ```
-/// use matssocket_store::{MemoryStore, export, import};
+/// use matssocket_store::archive::{export, import};
+/// use matssocket_store::MemoryStore;
 ///
 /// # #[tokio::main]
-/// # async fn main() -> Result<(), matssocket_store::TransferError> {
+/// # async fn main() -> Result<(), matssocket_store::archive::TransferError> {
 /// let (old, new) = (MemoryStore::new(), MemoryStore::new());
 /// let mut file = Vec::new();
 /// let exported = export(&old, &mut file).await?;

@@ -10,7 +10,8 @@ use super::driver::PATIENCE;
 use super::races::{NODES, ROUNDS, race};
 use super::samples::*;
 use super::{Driver, eventually};
-use crate::{Note, Record, Store};
+use crate::record::Record;
+use crate::{Note, Store};
 
 fn keys(notes: &[Note]) -> Vec<&str> {
     notes.iter().map(|note| note.key.as_str()).collect()

@@ -8,8 +8,9 @@ use matssocket_session::Position;
 
 use super::Driver;
 use super::driver::insist;
+use crate::record::Record;
 use crate::{
-    Census, JobId, Note, Publication, Record, SessionFilter, StoredJob, StoredSession, StoredTopic,
+    Census, JobId, Note, Publication, SessionFilter, StoredJob, StoredSession, StoredTopic,
     TopicRead,
 };
 

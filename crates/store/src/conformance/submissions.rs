@@ -6,7 +6,8 @@ use super::driver::distinct;
 use super::races::{ROUNDS, race};
 use super::samples::*;
 use super::{Driver, eventually, tick};
-use crate::{Applied, Effects, Record, Store, Submission, Submitted, Written};
+use crate::record::Record;
+use crate::{Applied, Effects, Store, Submission, Submitted, Written};
 
 /// A key is applied once, whichever node offers it, and its first result is repeated.
 pub async fn key_is_applied_once(store: Arc<dyn Store>) {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::Driver;
 use super::samples::*;
-use crate::{Census, ClaimResult, Record, Store};
+use crate::record::Record;
+use crate::{Census, ClaimResult, Store};
 
 /// Appends keep their order, and a replacement drops all that came before.
 pub async fn journal_keeps_order_until_replaced(store: Arc<dyn Store>) {

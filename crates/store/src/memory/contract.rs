@@ -9,9 +9,10 @@ use matssocket_session::Position;
 
 use super::{MemoryStore, State};
 use crate::plan::{self, PAGE_BYTES};
+use crate::record::{RecordSink, RecordSource};
 use crate::{
-    Batch, Census, JobId, Node, Note, Receipt, RecordSink, RecordSource, SessionFilter, Store,
-    StoreError, StoredJob, StoredSession, StoredTopic, TopicRead, Upkeep,
+    Batch, Census, JobId, Node, Note, Receipt, SessionFilter, Store, StoreError, StoredJob,
+    StoredSession, StoredTopic, TopicRead, Upkeep,
 };
 
 /// How many sessions an update of all changes under one lock.

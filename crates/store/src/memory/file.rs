@@ -8,7 +8,7 @@ use tokio::fs::File;
 use tokio::io::BufReader;
 
 use super::MemoryStore;
-use crate::{Totals, TransferError, export, import};
+use crate::archive::{Totals, TransferError, export, import};
 
 const READ_BYTES: usize = 256 * 1024;
 

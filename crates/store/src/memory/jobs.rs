@@ -10,9 +10,8 @@ use matssocket_protocol::ByteString;
 use super::dead_jobs::DeadJobs;
 use super::{from, pop_aged};
 use crate::plan::{self, JobRow, LaneTail, PAGE_BYTES, Placement};
-use crate::{
-    Batch, Completion, JobEnding, JobId, JobRecord, LeasedJob, NewJob, NodeKey, Receipt, StoredJob,
-};
+use crate::record::JobRecord;
+use crate::{Batch, Completion, JobEnding, JobId, LeasedJob, NewJob, NodeKey, Receipt, StoredJob};
 
 /// A job that has no lane and is leased at once enters no index.
 #[derive(Default)]

@@ -6,8 +6,9 @@ use std::time::Duration;
 use matssocket_protocol::ByteString;
 
 use super::pop_aged;
+use crate::Applied;
 use crate::plan::has_aged;
-use crate::{Applied, KeyRecord};
+use crate::record::KeyRecord;
 
 #[derive(Default)]
 pub(super) struct Keys {

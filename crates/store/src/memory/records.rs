@@ -1,7 +1,8 @@
 //! The memory store's state as records.
 
 use super::State;
-use crate::{Counters, KeyRecord, Record, StoreError};
+use crate::StoreError;
+use crate::record::{Counters, KeyRecord, Record};
 
 impl State {
     /// The records share their payloads with the state.

@@ -9,9 +9,8 @@ use matssocket_session::{Backlog, JournalWrite, Parcel};
 
 use super::indexes::{Expiry, Groups, Indexes};
 use crate::plan::{self, Life, NewParcel, Remains, SessionRow, ValueWrite};
-use crate::{
-    Census, Claim, Client, Epoch, Grant, Node, NodeKey, Policy, SessionRecord, SessionWrite,
-};
+use crate::record::SessionRecord;
+use crate::{Census, Claim, Client, Epoch, Grant, Node, NodeKey, Policy, SessionWrite};
 
 #[derive(Default)]
 pub(super) struct Sessions {

@@ -8,10 +8,8 @@ use matssocket_session::Position;
 
 use super::{from, pop_aged};
 use crate::plan::{self, TopicPage, has_aged};
-use crate::{
-    History, Policy, Publication, PublicationRecord, Published, Record, StoredTopic, TopicRead,
-    TopicRecord,
-};
+use crate::record::{PublicationRecord, Record, TopicRecord};
+use crate::{History, Policy, Publication, Published, StoredTopic, TopicRead};
 
 #[derive(Default)]
 pub(super) struct Topics {

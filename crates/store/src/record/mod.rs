@@ -1,6 +1,6 @@
 //! What a store holds, in a form that is the same for every store.
 //!
-//! The serde form of these types is the file format of [`export`](crate::export).
+//! The serde form of these types is the file format of [`export`](crate::archive::export).
 
 pub(crate) mod opaque;
 

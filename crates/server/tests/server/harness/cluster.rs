@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use matssocket_server::cluster::{LocalNetwork, PostgresBus, PostgresBusOptions};
+use matssocket_server::setup::Environment;
 use matssocket_server::store::{Census, Store};
-use matssocket_server::{Backend, Builder, Environment, MemoryStore, PostgresStore, Server};
+use matssocket_server::{Backend, Builder, MemoryStore, PostgresStore, Server};
 use matssocket_testkit::{Database, Postgres};
 use serde_json::{Value, json};
 use tokio::time::Instant;

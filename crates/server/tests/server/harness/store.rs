@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use matssocket_server::store::record::{RecordSink, RecordSource};
 use matssocket_server::store::{
-    Batch, Census, ClaimResult, JobId, Node, Note, Position, Receipt, RecordSink, RecordSource,
-    SessionFilter, Store, StoreError, StoredJob, StoredSession, StoredTopic, TopicRead, Upkeep,
+    Batch, Census, ClaimResult, JobId, Node, Note, Position, Receipt, SessionFilter, Store,
+    StoreError, StoredJob, StoredSession, StoredTopic, TopicRead, Upkeep,
 };
 use matssocket_server::{ByteString, SessionId, async_trait};
 use tokio::sync::watch;

@@ -1,6 +1,7 @@
 //! Pushes and requests that are given up: for their age, their attempts or their timeout.
 
-use matssocket_server::{AskError, Builder, Context, Fate, Notice, Push, SendError};
+use matssocket_server::sessions::{Fate, Notice};
+use matssocket_server::{AskError, Builder, Context, Push, SendError};
 use serde_json::json;
 
 use crate::harness::{

@@ -2,9 +2,8 @@
 
 use std::future::pending;
 
-use matssocket_server::{
-    Builder, Context, Notice, RemovalCause, SendError, SessionEnd, SessionFilter,
-};
+use matssocket_server::sessions::{Notice, RemovalCause, SessionEnd, SessionFilter};
+use matssocket_server::{Builder, Context, SendError};
 use serde_json::{Value, json};
 
 use crate::harness::{

@@ -2,7 +2,8 @@
 
 use std::future::pending;
 
-use matssocket_server::{Server, SessionEvent};
+use matssocket_server::Server;
+use matssocket_server::sessions::SessionEvent;
 
 use crate::harness::{Cluster, Gate, Log, app, limits, start, with_and_without_bus};
 

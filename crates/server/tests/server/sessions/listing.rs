@@ -1,8 +1,8 @@
 //! Stored sessions, this node's live ones, and what went in and out of them.
 
-use matssocket_server::{
-    Context, Direction, EndpointKind, Job, Resolution, Service, SessionFilter, SessionSnapshot,
-};
+use matssocket_server::monitoring::{Direction, EndpointKind, Resolution};
+use matssocket_server::sessions::{SessionFilter, SessionSnapshot};
+use matssocket_server::{Context, Job, Service};
 use serde_json::json;
 
 use crate::harness::{

@@ -1,6 +1,7 @@
 //! A session's values, from outside, from handlers and from workers.
 
-use matssocket_server::{Context, Error, Job, SendError, Service, Subject, To, Update};
+use matssocket_server::handlers::Subject;
+use matssocket_server::{Context, Error, Job, SendError, Service, To, Update};
 use serde_json::json;
 
 use crate::harness::{Cluster, Fault, app, brisk, in_memory_and_on_postgres, message};

@@ -1,6 +1,7 @@
 //! Revoking, volatile publications, and the server's own reading of topics.
 
-use matssocket_server::{Control, Publication, To};
+use matssocket_server::pubsub::Publication;
+use matssocket_server::{Control, To};
 use serde_json::Value;
 
 use crate::harness::{Cluster, Fault, app, brisk, in_memory_and_on_postgres, patiently};

@@ -1,8 +1,8 @@
 //! What holds on both SQL stores.
 
+use matssocket_server::sessions::{Fate, Notice};
 use matssocket_server::{
-    Action, Context, Endpoint, Fate, Forward, Job, MemoryStore, Notice, Publish, Push, SendError,
-    Service, Tx,
+    Action, Context, Endpoint, Forward, Job, MemoryStore, Publish, Push, SendError, Service, Tx,
 };
 use serde_json::json;
 

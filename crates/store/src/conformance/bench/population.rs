@@ -11,10 +11,8 @@ use matssocket_protocol::SessionId;
 use crate::conformance::Driver;
 use crate::conformance::samples::*;
 use crate::conformance::transfer::offline_session;
-use crate::{
-    Claim, Client, Purpose, Record, RecordSink, Removal, RemovalCause, SessionFilter,
-    SessionRecord, Store, StoreError,
-};
+use crate::record::{Record, RecordSink, SessionRecord};
+use crate::{Claim, Client, Purpose, Removal, RemovalCause, SessionFilter, Store, StoreError};
 
 /// Stored sessions, of which 1 in 100 is connected and 1 in 10 has expired. Each has a journal of 200
 /// bytes and a value, and a user has four. A thousand of them at most have a second value.

@@ -6,7 +6,8 @@ use std::hash::Hash;
 use matssocket_protocol::{ByteString, SessionId};
 use matssocket_session::Parcel;
 
-use crate::{Batch, ClaimResult, JobId, Receipt, Record};
+use crate::record::Record;
+use crate::{Batch, ClaimResult, JobId, Receipt};
 
 /// What the store under test calls the things that the memory store has named.
 #[derive(Default)]

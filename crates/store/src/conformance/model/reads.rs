@@ -6,10 +6,11 @@ use matssocket_session::Position;
 
 use super::generator::{LIFETIME_STEP, PARKED_IDS, SERVICES, SESSIONS, TOPICS, USERS, session_id};
 use super::ids::Ids;
+use crate::SessionFilter;
 use crate::conformance::Driver;
 use crate::conformance::samples::{FUTURE, sorted};
 use crate::conformance::transfer::{assert_same, in_order};
-use crate::{Record, SessionFilter};
+use crate::record::Record;
 
 pub(super) async fn compare(model: &Driver, subject: &Driver, ids: &mut Ids, context: &str) {
     assert_eq!(answers(subject).await, answers(model).await, "{context}");

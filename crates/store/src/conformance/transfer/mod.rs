@@ -14,9 +14,10 @@ use super::Driver;
 use super::driver::PATIENCE;
 use super::extremes::odd_texts;
 use super::samples::*;
+use crate::record::{Record, RecordSink, RecordSource};
 use crate::{
-    Census, Effects, JobId, MemoryStore, NewJob, NodeKey, PreviousOwner, Purpose, Record,
-    RecordSink, RecordSource, Store, StoreError, Submitted,
+    Census, Effects, JobId, MemoryStore, NewJob, NodeKey, PreviousOwner, Purpose, Store,
+    StoreError, Submitted,
 };
 
 /// An export in one order for all stores, and without its counters.

@@ -6,10 +6,10 @@ use bytes::Bytes;
 use matssocket_session::{Backlog, Command, Letter, Outcome};
 
 use crate::conformance::samples::*;
-use crate::{
-    Applied, Counters, JobId, JobRecord, KeyRecord, NewJob, Note, PublicationRecord, Record,
-    SessionRecord, StoredJob, TopicRecord, Written,
+use crate::record::{
+    Counters, JobRecord, KeyRecord, PublicationRecord, Record, SessionRecord, TopicRecord,
 };
+use crate::{Applied, JobId, NewJob, Note, StoredJob, Written};
 
 /// An offline session of the user `"user"` that has nothing, and does not expire.
 pub fn offline_session(id: &str) -> SessionRecord {
