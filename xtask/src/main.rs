@@ -4,6 +4,7 @@ mod apt;
 mod checks;
 mod dev_dependencies;
 mod layers;
+mod manual;
 mod outside;
 mod packages;
 #[path = "../../crates/testkit/src/search_path.rs"]
@@ -26,7 +27,7 @@ Usage: cargo xtask <COMMAND>
 Commands:
   test            Set up, lint, and run every test, also those that need other programs
   lint            Check formatting, clippy, rustdoc, and the sources in other languages
-  tidy            Of those checks, only the crates' layers, packages and dev-dependencies
+  tidy            Of those checks, only the crates' layers, packages, dev-dependencies and manual
   lint-peers      Check the sources of the servers that the benchmark compares with
   setup           Find or install the programs that the checks need
   outside         Use the crates from outside the checkout: [packages] [git] [features], or all
@@ -75,6 +76,8 @@ fn main() -> ExitCode {
 }
 
 fn tidy() -> Result {
-    let faults = [layers::faults()?, packages::faults()?, dev_dependencies::faults()?].concat();
+    let faults =
+        [layers::faults()?, packages::faults()?, dev_dependencies::faults()?, manual::faults()?]
+            .concat();
     if faults.is_empty() { Ok(()) } else { Err(faults.join("\n       ").into()) }
 }
