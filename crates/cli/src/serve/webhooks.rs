@@ -1,9 +1,11 @@
 //! Session events and undelivered pushes, as signed calls. Each is a job, so none is lost while
 //! the receiver is down.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use matssocket_backends::HttpWorker;
+use matssocket_server::handlers::Subject;
 use matssocket_server::services::{Lifecycle, StateHandler, Worker};
 use matssocket_server::sessions::{Fate, Notice, PushKind, RemovalCause, SessionEnd, SessionEvent};
 use matssocket_server::{
@@ -17,9 +19,6 @@ use crate::admin::raw;
 use crate::config::{Event, Webhooks};
 
 pub(crate) const WEBHOOK_SERVICE: &str = "webhooks";
-
-/// A larger payload is left out, so that the event itself is never too large to send.
-const MAX_PAYLOAD_BYTES: usize = 1024 * 1024;
 
 pub(super) fn configure(builder: Builder, config: &Webhooks) -> Builder {
     let courier = Courier(HttpWorker::new(config.url.signed_with(config.secrets.get_ref())));
@@ -49,6 +48,20 @@ fn job(kind: &str, data: impl Serialize) -> Forward {
     }
     let timestamp = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
     Forward::to(WEBHOOK_SERVICE, Body { r#type: kind, timestamp, data })
+}
+
+/// An event that is more than a job can carry goes without its bulk, rather than not at all.
+fn emit_fitting<D: Serialize>(
+    notice: &Context<impl Subject>,
+    kind: &str,
+    mut data: D,
+    drop_bulk: impl FnOnce(&mut D),
+) -> Result<(), Error> {
+    if notice.emit(job(kind, &data)).is_err() {
+        drop_bulk(&mut data);
+        notice.emit(job(kind, &data))?;
+    }
+    Ok(())
 }
 
 async fn came_or_went(server: Server, event: SessionEvent, (connects, disconnects): (bool, bool)) {
@@ -86,7 +99,8 @@ async fn ended(notice: Context<Notice<SessionEnd>>) -> Result<(), Error> {
         cause: &'a str,
         close_code: Option<u16>,
         reason: &'a str,
-        values: std::collections::BTreeMap<&'a str, Box<RawValue>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        values: Option<BTreeMap<&'a str, Box<RawValue>>>,
     }
     let data = Ended {
         session: notice.session_id.as_str(),
@@ -94,9 +108,9 @@ async fn ended(notice: Context<Notice<SessionEnd>>) -> Result<(), Error> {
         cause: if notice.cause == RemovalCause::Timeout { "timeout" } else { "close" },
         close_code: notice.close_code.map(|code| code.0),
         reason: &notice.reason,
-        values: notice.values.iter().map(|(key, value)| (&**key, raw(value))).collect(),
+        values: Some(notice.values.iter().map(|(key, value)| (&**key, raw(value))).collect()),
     };
-    Ok(notice.emit(job("session.ended", data))?)
+    emit_fitting(&notice, "session.ended", data, |data| data.values = None)
 }
 
 async fn undelivered(notice: Context<Notice>) -> Result<(), Error> {
@@ -129,7 +143,6 @@ async fn undelivered(notice: Context<Notice>) -> Result<(), Error> {
         Fate::TooManyAttempts => "too_many_attempts",
         _ => "unconfirmed",
     };
-    let payload = (push.payload.len() <= MAX_PAYLOAD_BYTES).then(|| raw(&push.payload));
     let data = Undelivered {
         session: notice.session.as_str(),
         kind,
@@ -137,9 +150,9 @@ async fn undelivered(notice: Context<Notice>) -> Result<(), Error> {
         correlation,
         trace_id: &push.trace_id,
         fate,
-        payload,
+        payload: Some(raw(&push.payload)),
     };
-    Ok(notice.emit(job("push.undelivered", data))?)
+    emit_fitting(&notice, "push.undelivered", data, |data| data.payload = None)
 }
 
 /// Posts a job's payload as the whole body.

@@ -53,3 +53,28 @@ async fn a_sessions_life_arrives_signed_and_a_failed_call_is_repeated() {
     .await;
     expect("push.undelivered", json!({ "session": session, "kind": "send" })).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_event_that_would_be_too_large_arrives_without_its_bulk() {
+    let receiver = Stub::start(|_| (200, Value::Null)).await;
+    let node = Node::start(&format!(
+        "{JWT}\nlimits.max_message_bytes = 10000\n[webhooks]\nurl = '{}'\n\
+         secrets = '{SIGNING_SECRET}'\nevents = ['session.ended', 'push.undelivered']",
+        receiver.url
+    ));
+    let (ada, session) = connect(node.client(&token_of("ada"))).await;
+    ada.leave().await;
+    let bulk = "x".repeat(9850);
+    for key in ["a", "b"] {
+        node.api(&format!("PUT /api/sessions/{session}/values/{key}"), json!(bulk)).await;
+    }
+    let push = json!({ "session": session, "terminator": "Inbox", "payload": bulk });
+    node.api("POST /api/send", push).await;
+    node.api(&format!("DELETE /api/sessions/{session}"), Value::Null).await;
+
+    for (kind, left_out) in [("session.ended", "values"), ("push.undelivered", "payload")] {
+        let data = &receiver.take("type", kind).await.json["data"];
+        assert_has(data, json!({ "session": session }));
+        assert_eq!(data.get(left_out), None);
+    }
+}
