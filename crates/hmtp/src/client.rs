@@ -66,13 +66,19 @@ fn broken(cause: impl ToString) -> Closed {
     Closed { code: 1006, reason: cause.to_string() }
 }
 
+fn address_of(url: &str) -> Option<(String, u16)> {
+    let uri = url.parse::<http::Uri>().ok().filter(|uri| uri.scheme_str() == Some("ws"))?;
+    let host = uri.host()?;
+    // `Uri` has no port either if what stands for one is out of range.
+    let is_bare = uri.authority()?.as_str().rsplit('@').next() == Some(host);
+    let port = if is_bare { 80 } else { uri.port_u16()? };
+    Some((host.trim_matches(['[', ']']).to_owned(), port))
+}
+
 impl Client {
     /// Connects to a `ws://` URL and logs in, within 30 s and on the default limits.
     pub async fn connect(url: &str, login: AuthQuery) -> Result<(Self, Mailbox), ConnectError> {
-        let uri = url.parse::<http::Uri>().ok().filter(|uri| uri.scheme_str() == Some("ws"));
-        let authority = uri.as_ref().and_then(http::Uri::authority).ok_or(ConnectError::Url)?;
-        let address =
-            (authority.host().trim_matches(['[', ']']), authority.port_u16().unwrap_or(80));
+        let address = address_of(url).ok_or(ConnectError::Url)?;
         let connecting = async {
             let stream = TcpStream::connect(address).await.map_err(broken)?;
             stream.set_nodelay(true).map_err(broken)?;
@@ -261,5 +267,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Writer<S> {
         let written = self.write_all(outgoing).await;
         tokio::time::sleep(CLOSE_TIMEOUT).await;
         written.map_or_else(broken, |()| broken("the server did not answer the close"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_url_without_a_port_means_port_80() {
+        assert_eq!(address_of("ws://[::1]/hmtp"), Some(("::1".into(), 80)));
+        assert_eq!(address_of("ws://localhost:81"), Some(("localhost".into(), 81)));
+        assert_eq!(address_of("ws://localhost:80800/hmtp"), None);
     }
 }
