@@ -5,6 +5,7 @@ mod assets;
 mod config;
 mod demo;
 mod exit;
+mod secrets;
 mod serve;
 mod telemetry;
 mod tools;

@@ -17,7 +17,7 @@ use serde_json::json;
 use super::Problem;
 use super::extract::Body;
 use crate::config::{self, Password};
-use crate::tools::random_secret;
+use crate::secrets::random_secret;
 
 const LOGIN_LIFETIME: Duration = Duration::from_hours(12);
 const MAX_LOGINS: usize = 256;

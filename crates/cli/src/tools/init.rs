@@ -1,6 +1,5 @@
 //! `matssocket init` and `matssocket check`.
 
-use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -8,8 +7,9 @@ use anyhow::Context;
 use matssocket_webhook::Secret;
 use serde_json::json;
 
-use super::{print, random_secret};
+use super::print;
 use crate::config::ConfigArgs;
+use crate::secrets::{create_private, random_secret};
 use crate::serve;
 
 const TEMPLATE: &str = include_str!("template.toml");
@@ -27,11 +27,8 @@ impl Init {
             .replace("@CONSOLE_PASSWORD@", &random_secret()[..20])
             .replace("@JWT_SECRET@", &random_secret())
             .replace("@SIGNING_SECRET@", &Secret::encode(rand::random()));
-        let mut options = OpenOptions::new();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let file = self.file.display();
-        (options.write(true).create_new(true).open(&self.file))
+        create_private(&self.file)
             .and_then(|mut file| file.write_all(text.as_bytes()))
             .with_context(|| format!("cannot write {file}"))?;
         print(format_args!("Wrote {file}. It holds secrets, so keep it out of version control."))

@@ -13,8 +13,6 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
 
-use rand::distr::{Alphanumeric, SampleString};
-
 pub(crate) use bench::Bench;
 pub(crate) use init::{Check, Init};
 pub(crate) use message::Message;
@@ -31,11 +29,6 @@ pub(crate) fn print(line: impl Display) -> anyhow::Result<()> {
 /// In JSON a line break can only be white space.
 fn one_line(json: impl ToString) -> String {
     json.to_string().replace(['\n', '\r'], " ")
-}
-
-/// About 256 random bits, in characters that are safe everywhere.
-pub(crate) fn random_secret() -> String {
-    Alphanumeric.sample_string(&mut rand::rng(), 43)
 }
 
 /// The URL at which a listener on this machine can be reached.

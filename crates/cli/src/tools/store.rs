@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use matssocket_server::postgres::migration_sql;
 use matssocket_server::store::archive::{Totals, export_with_progress, import_with_progress};
-use matssocket_server::{Backend, BackendOptions};
+use matssocket_server::{Backend, BackendOptions, store};
 use serde_json::json;
-use tokio::fs::{File, OpenOptions};
+use tokio::fs::File;
 use tokio::io::{self, BufReader, BufWriter};
 
 use super::print;
 use crate::config::{ConfigArgs, Loaded};
 use crate::exit::Exit;
+use crate::secrets::create_private;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Store {
@@ -102,23 +103,31 @@ async fn export(path: &Path, target: &Target) -> anyhow::Result<()> {
     }
     let backend = open(loaded.backend().migrate(false)).await?;
     let store = &**backend.store();
-    if path == "-" {
-        export_with_progress(store, BufWriter::new(io::stdout()), progress()).await?;
-        return Ok(());
-    }
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    options.mode(0o600);
-    let mut file = options
-        .write(true)
-        .create_new(true)
-        .open(path)
-        .await
-        .with_context(|| format!("cannot create {}", path.display()))?;
-    let totals = export_with_progress(store, BufWriter::new(&mut file), progress()).await?;
-    file.sync_all().await?;
+    let exported = match path == "-" {
+        true => write_out(store, io::stdout()).await.map(drop),
+        false => export_to_file(store, path).await.and_then(|all| target.report("Exported", &all)),
+    };
     store.close().await;
-    target.report("Exported", &totals)
+    exported
+}
+
+async fn export_to_file(store: &dyn store::Store, path: &Path) -> anyhow::Result<Totals> {
+    let file = create_private(path).with_context(|| format!("cannot create {}", path.display()))?;
+    let written = async {
+        let mut file = File::from_std(file);
+        let totals = write_out(store, &mut file).await?;
+        file.sync_all().await?;
+        Ok(totals)
+    };
+    // Half an export would pass for a backup, and stand in the way of the next try.
+    written.await.inspect_err(|_| _ = std::fs::remove_file(path))
+}
+
+async fn write_out(
+    store: &dyn store::Store,
+    output: impl io::AsyncWrite + Send + Unpin,
+) -> anyhow::Result<Totals> {
+    Ok(export_with_progress(store, BufWriter::new(output), progress()).await?)
 }
 
 async fn import(path: &Path, target: &Target) -> anyhow::Result<()> {

@@ -120,6 +120,15 @@ async fn a_store_moves_to_another_file_and_mistakes_lose_nothing() {
     node.run("store import all.jsonl --store memory:").assert_fails(2, "memory:");
     assert!(node.run("store migrate --print").text().contains("CREATE TABLE"));
 
+    let mut damaged = fs::read(node.dir.path().join("matssocket.db")).unwrap();
+    while let Some(at) = damaged.windows(4).position(|bytes| bytes == b"kept") {
+        damaged[at] = 0xFF;
+    }
+    fs::write(node.dir.path().join("damaged.db"), damaged).unwrap();
+    node.run("store export half.jsonl --store sqlite://damaged.db")
+        .assert_fails(1, "stored data is damaged");
+    assert!(!node.dir.path().join("half.jsonl").exists());
+
     let below = node.dir.path().join("below");
     fs::create_dir(&below).unwrap();
     run(&mut matssocket(&below, "store export copy.jsonl -c ../matssocket.toml")).text();
