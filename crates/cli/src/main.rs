@@ -5,6 +5,7 @@ mod assets;
 mod config;
 mod demo;
 mod exit;
+mod json;
 mod secrets;
 mod serve;
 mod telemetry;

@@ -13,9 +13,8 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{StatusCode, header};
 use axum::routing::get;
 use axum::{Router, middleware};
-use matssocket_server::{DirectJson, Server};
+use matssocket_server::Server;
 use metrics_exporter_prometheus::PrometheusHandle;
-use serde_json::value::RawValue;
 
 use crate::config;
 use access::Access;
@@ -74,9 +73,4 @@ pub(crate) fn probes(server: &Server) -> Router {
 
 pub(crate) fn openapi() -> String {
     api::routes().into_openapi().to_pretty_json().expect("the document is plain data")
-}
-
-/// A payload, as part of a larger JSON value.
-pub(crate) fn raw(json: &DirectJson) -> Box<RawValue> {
-    RawValue::from_string(json.as_str().to_owned()).expect("a payload is valid JSON")
 }

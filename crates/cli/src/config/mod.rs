@@ -21,6 +21,9 @@ pub(crate) use rule::{RequiredClaims, Rule};
 pub(crate) use source::{ConfigArgs, ConfigError, Loaded, Problem};
 pub(crate) use values::{HttpUrl, List, LogFilter, Network, Origin, Parsed, Password, Period};
 
+/// The service that posts the [`Webhooks`]. No configured one may have its name.
+pub(crate) const WEBHOOK_SERVICE: &str = "webhooks";
+
 #[derive(Deserialize, Default)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {

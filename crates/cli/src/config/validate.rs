@@ -8,8 +8,7 @@ use matssocket_server::cluster::nats_target;
 use matssocket_server::setup::RESERVED_PREFIX;
 use toml::Spanned;
 
-use super::{Config, Problem, Service, rule};
-use crate::serve::WEBHOOK_SERVICE;
+use super::{Config, Problem, Service, WEBHOOK_SERVICE, rule};
 
 impl Config {
     pub(crate) fn validate(&self) -> Result<(), Problem> {

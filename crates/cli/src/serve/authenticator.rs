@@ -1,13 +1,12 @@
 //! The configured ways in: a JWT, a callback, or a JWT for users and a callback for topics.
 
-use std::net::IpAddr;
-
 use axum::http::HeaderMap;
 use matssocket_auth::{Callback, Jwt};
 use matssocket_server::authentication::{Login, Peer};
 use matssocket_server::{AuthError, Authenticator, Identity, async_trait};
 use toml::Spanned;
 
+use super::proxies::client_address;
 use crate::config::{self, Loaded, Network, Problem};
 
 pub(super) struct Doorman {
@@ -79,20 +78,6 @@ fn jwt(loaded: &Loaded, table: &Spanned<config::Jwt>) -> Result<Jwt, Problem> {
     })
 }
 
-/// The nearest address that is not one of our proxies. Anything further out is the client's word.
-fn client_address(proxies: &[Network], peer: IpAddr, forwarded_for: &str) -> Option<IpAddr> {
-    let is_proxy =
-        |addr: IpAddr| proxies.iter().any(|network| network.0.contains(&addr.to_canonical()));
-    let mut hops = forwarded_for.rsplit(',').map_while(|hop| hop.trim().parse().ok());
-    let mut client = hops.next().filter(|_| is_proxy(peer))?;
-    while is_proxy(client)
-        && let Some(further) = hops.next()
-    {
-        client = further;
-    }
-    Some(client)
-}
-
 #[async_trait]
 impl Authenticator for Doorman {
     async fn check_handshake(&self, peer: &mut Peer, _: &mut HeaderMap) -> Result<(), AuthError> {
@@ -129,31 +114,6 @@ impl Authenticator for Doorman {
         match &self.topics {
             Some(callback) => callback.allows_topic(peer, login, topic).await,
             None => Ok(false),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_trusted_proxy_is_believed() {
-        let proxies = ["127.0.0.0/24".parse().unwrap()];
-        let cases = [
-            ("127.0.0.1", "192.0.2.7", Some("192.0.2.7")),
-            ("::ffff:127.0.0.1", "192.0.2.7", Some("192.0.2.7")),
-            ("127.0.0.1", "198.51.100.1, 192.0.2.7, 127.0.0.2", Some("192.0.2.7")),
-            ("127.0.0.1", "nonsense", None),
-            ("127.0.1.1", "192.0.2.7", None),
-        ];
-        for (peer, header, expected) in cases {
-            let expected = expected.map(|addr| addr.parse().unwrap());
-            assert_eq!(
-                client_address(&proxies, peer.parse().unwrap(), header),
-                expected,
-                "{header}"
-            );
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `matssocket serve`: from a configuration to a running server, and its graceful stop.
 
 mod authenticator;
+mod proxies;
 mod routing;
 mod webhooks;
 
@@ -17,7 +18,6 @@ use toml::Spanned;
 use crate::config::{self, ConfigArgs, ConfigError, Loaded, Problem};
 use crate::{admin, telemetry};
 use authenticator::Doorman;
-pub(crate) use webhooks::WEBHOOK_SERVICE;
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(8);
 

@@ -15,10 +15,8 @@ use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::admin::raw;
-use crate::config::{Event, Webhooks};
-
-pub(crate) const WEBHOOK_SERVICE: &str = "webhooks";
+use crate::config::{Event, WEBHOOK_SERVICE, Webhooks};
+use crate::json::raw;
 
 pub(super) fn configure(builder: Builder, config: &Webhooks) -> Builder {
     let courier = Courier(HttpWorker::new(config.url.signed_with(config.secrets.get_ref())));

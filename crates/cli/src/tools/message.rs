@@ -1,15 +1,15 @@
 //! `matssocket send` and `matssocket request`.
 
-use std::io::{Read, stdin};
+use std::io;
 
 use anyhow::Context;
-use matssocket_client::{Client, DirectJson, RequestError, SendError};
+use matssocket_client::{Client, DirectJson, MessageOptions, RequestError, SendError};
 use serde_json::json;
-use tokio::time::timeout;
 
 use super::connection::Connection;
-use super::{one_line, print};
+use super::print;
 use crate::exit::Exit;
+use crate::json::one_line;
 
 #[derive(clap::Args)]
 pub(crate) struct Message {
@@ -24,11 +24,10 @@ pub(crate) struct Message {
 
 impl Message {
     fn payload(&self) -> anyhow::Result<DirectJson> {
-        let mut text = self.payload.clone();
-        if text == "-" {
-            text.clear();
-            stdin().read_to_string(&mut text).context("cannot read standard input")?;
-        }
+        let text = match &*self.payload {
+            "-" => io::read_to_string(io::stdin()).context("cannot read standard input")?,
+            text => text.to_owned(),
+        };
         let hint = "a string needs its quotes, as in '\"text\"'";
         Ok(DirectJson::parse(text.trim())
             .map_err(|error| Exit::Usage(format!("the payload is not JSON ({hint}): {error}")))?)
@@ -38,8 +37,8 @@ impl Message {
     pub(crate) async fn send(self) -> anyhow::Result<()> {
         let (payload, connection) = (self.payload()?, &self.connection);
         let work = async |client: &Client| {
-            let sent = timeout(connection.timeout.0, client.send(&*self.endpoint, payload)).await;
-            sent.unwrap_or(Err(SendError::TimedOut)).map_err(failure)?;
+            let options = MessageOptions::new().timeout(connection.timeout.0);
+            client.send_with(&*self.endpoint, payload, options).await.map_err(failure)?;
             if connection.json {
                 print(json!({ "acknowledged": true }))
             } else {

@@ -1,6 +1,7 @@
 //! The commands that are not servers.
 
 mod bench;
+mod check;
 mod connection;
 mod init;
 mod message;
@@ -14,7 +15,8 @@ use std::io::{self, Write};
 use std::net::{Ipv4Addr, SocketAddr};
 
 pub(crate) use bench::Bench;
-pub(crate) use init::{Check, Init};
+pub(crate) use check::Check;
+pub(crate) use init::Init;
 pub(crate) use message::Message;
 pub(crate) use sessions::Sessions;
 pub(crate) use store::Store;
@@ -24,11 +26,6 @@ pub(crate) use token::Token;
 /// Unlike `println!`, it does not panic when the reader has gone.
 pub(crate) fn print(line: impl Display) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{line}")?)
-}
-
-/// In JSON a line break can only be white space.
-fn one_line(json: impl ToString) -> String {
-    json.to_string().replace(['\n', '\r'], " ")
 }
 
 /// The URL at which a listener on this machine can be reached.

@@ -61,25 +61,18 @@ impl Sessions {
         let key = self.api_key.take().or_else(|| Some(config.admin.api_keys.first()?.0.clone()));
         let key = key
             .ok_or_else(|| Exit::Usage("give --api-key, or a configuration that has one".into()))?;
-        let get = async |path: &str, search: &Search| {
-            get(
-                &format!(
-                    "{}{path}?{}",
-                    api.trim_end_matches('/'),
-                    serde_urlencoded::to_string(search)?
-                ),
-                &key,
-            )
-            .await
+        let api = api.trim_end_matches('/');
+        let ask = async |path: &str, search: &Search| {
+            get(&format!("{api}{path}?{}", serde_urlencoded::to_string(search)?), &key).await
         };
 
         if self.count {
-            let answer = get("/api/sessions/count", &self.search).await?;
+            let answer = ask("/api/sessions/count", &self.search).await?;
             return print(if self.json { &answer } else { &answer["count"] });
         }
 
         loop {
-            let page = get("/api/sessions", &self.search).await?;
+            let page = ask("/api/sessions", &self.search).await?;
             if !self.json && self.search.after.is_none() {
                 print(format_args!(
                     "{:23}  {:24}  {:24}  {:20}  NODE",

@@ -7,9 +7,9 @@ use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
 use super::connection::Connection;
-use super::{one_line, print};
-use crate::admin::raw;
+use super::print;
 use crate::exit::Exit;
+use crate::json::{one_line, raw};
 
 #[derive(clap::Args)]
 pub(crate) struct Subscribe {

@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 
 use super::{Admin, Answer, Problem, Reached};
 use crate::admin::extract::Body;
-use crate::admin::raw;
+use crate::json::raw;
 
 const MAX_BATCH: usize = 10_000;
 

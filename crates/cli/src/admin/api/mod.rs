@@ -5,6 +5,7 @@ mod services;
 mod sessions;
 mod topics;
 mod users;
+mod values;
 
 use axum::Json;
 use matssocket_server::Reach;
@@ -31,6 +32,7 @@ pub(super) fn routes() -> OpenApiRouter<Admin> {
         messages::routes(),
         sessions::routes(),
         users::routes(),
+        values::routes(),
         topics::routes(),
         services::routes(),
     ];
@@ -57,7 +59,7 @@ pub(super) fn routes() -> OpenApiRouter<Admin> {
 }
 
 /// How many sessions a call reached. For a publication or a job, none.
-#[derive(Default, Serialize, ToSchema)]
+#[derive(Serialize, ToSchema)]
 struct Reached {
     sessions: u64,
     /// How many of those were connected.
@@ -72,14 +74,9 @@ impl From<Reach> for Reached {
     }
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-struct Page {
-    /// The last item of the previous page: its id, or its name.
-    after: Option<String>,
-    /// By default 100, and at most 10,000.
-    limit: Option<usize>,
+#[derive(Serialize, ToSchema)]
+struct Count {
+    count: u64,
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -16,7 +16,7 @@ use utoipa_axum::routes;
 use super::{Admin, Answer, Problem, page_size};
 use crate::admin::cluster::NodeReport;
 use crate::admin::extract::{Body, Path, Query};
-use crate::admin::raw;
+use crate::json::raw;
 
 pub(super) fn routes() -> OpenApiRouter<Admin> {
     OpenApiRouter::new()

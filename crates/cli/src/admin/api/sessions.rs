@@ -1,22 +1,18 @@
-//! Sessions and their values.
-
-use std::collections::BTreeMap;
+//! Listing, tracing and ending sessions.
 
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use matssocket_server::sessions::{SessionFilter, StoredSession};
-use matssocket_server::{Control, DirectJson, SendError, SessionId};
+use matssocket_server::{Control, SendError, SessionId};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Admin, Answer, Problem, Reached, Reason, page_size};
+use super::{Admin, Answer, Count, Problem, Reached, Reason, page_size};
 use crate::admin::cluster::Trace;
-use crate::admin::extract::{Body, Path, Query};
-use crate::admin::raw;
+use crate::admin::extract::{Path, Query};
 
 pub(super) fn routes() -> OpenApiRouter<Admin> {
     OpenApiRouter::new()
@@ -26,9 +22,6 @@ pub(super) fn routes() -> OpenApiRouter<Admin> {
         .routes(routes!(disconnect_session))
         .routes(routes!(trace_session))
         .routes(routes!(unsubscribe_session))
-        .routes(routes!(get_values))
-        .routes(routes!(get_value, set_value, delete_value))
-        .routes(routes!(update_everywhere))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -91,11 +84,6 @@ impl From<StoredSession> for Session {
             pending_pushes: session.pending_pushes,
         }
     }
-}
-
-#[derive(Serialize, ToSchema)]
-pub(super) struct Count {
-    pub(super) count: u64,
 }
 
 /// List sessions, by id
@@ -164,76 +152,4 @@ async fn trace_session(State(admin): State<Admin>, Path(id): Path<String>) -> An
     trace.map(Json).ok_or_else(|| {
         Problem::new(StatusCode::CONFLICT, "not-connected", "the session is not connected")
     })
-}
-
-/// Get all of a session's values
-#[utoipa::path(get, path = "/api/sessions/{id}/values", params(("id" = String, Path)), responses((status = OK, description = "By key", body = Object)))]
-async fn get_values(
-    State(admin): State<Admin>,
-    Path(id): Path<String>,
-) -> Answer<BTreeMap<String, Box<RawValue>>> {
-    Ok(Json(
-        admin.server.values(id).await?.into_iter().map(|(key, value)| (key, raw(&value))).collect(),
-    ))
-}
-
-/// Get one value
-#[utoipa::path(get, path = "/api/sessions/{id}/values/{key}", params(("id" = String, Path), ("key" = String, Path)),
-    responses((status = OK, description = "The value", body = Value)))]
-async fn get_value(
-    State(admin): State<Admin>,
-    Path((id, key)): Path<(String, String)>,
-) -> Answer<Box<RawValue>> {
-    let value: Option<DirectJson> = admin.server.value(id, &key).await?;
-    value.map(|value| Json(raw(&value))).ok_or_else(unknown_key)
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-struct Condition {
-    /// Write only if the key is present, and otherwise answer 404.
-    if_present: Option<bool>,
-}
-
-/// Set one value
-#[utoipa::path(put, path = "/api/sessions/{id}/values/{key}", params(("id" = String, Path), ("key" = String, Path), Condition),
-    request_body = Value, responses((status = NO_CONTENT, description = "Committed")))]
-async fn set_value(
-    State(admin): State<Admin>,
-    Path((id, key)): Path<(String, String)>,
-    Query(condition): Query<Condition>,
-    Body(value): Body<Box<RawValue>>,
-) -> Result<StatusCode, Problem> {
-    let written = match condition.if_present {
-        Some(true) => admin.server.update_value(id, &key, value).await?,
-        _ => admin.server.set_value(id, &key, value).await.map(|()| true)?,
-    };
-    written.then_some(StatusCode::NO_CONTENT).ok_or_else(unknown_key)
-}
-
-/// Delete one value
-#[utoipa::path(delete, path = "/api/sessions/{id}/values/{key}", params(("id" = String, Path), ("key" = String, Path)),
-    responses((status = NO_CONTENT, description = "It is gone, or never was")))]
-async fn delete_value(
-    State(admin): State<Admin>,
-    Path((id, key)): Path<(String, String)>,
-) -> Result<StatusCode, Problem> {
-    admin.server.delete_value(id, &key).await?;
-    Ok(StatusCode::NO_CONTENT)
-}
-
-/// Replace a value in every session that has its key
-#[utoipa::path(put, path = "/api/values/{key}", params(("key" = String, Path)), request_body = Value,
-    responses((status = OK, description = "How many sessions had it", body = Count)))]
-async fn update_everywhere(
-    State(admin): State<Admin>,
-    Path(key): Path<String>,
-    Body(value): Body<Box<RawValue>>,
-) -> Answer<Count> {
-    Ok(Json(Count { count: admin.server.update_value_everywhere(&key, value).await? }))
-}
-
-fn unknown_key() -> Problem {
-    Problem::new(StatusCode::NOT_FOUND, "unknown-key", "the session has no such value")
 }

@@ -10,9 +10,9 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{Admin, Answer, Page, Problem, page_size};
+use super::{Admin, Answer, Problem, page_size};
 use crate::admin::extract::{Body, Path, Query};
-use crate::admin::raw;
+use crate::json::raw;
 
 pub(super) fn routes() -> OpenApiRouter<Admin> {
     OpenApiRouter::new()
@@ -57,6 +57,16 @@ async fn list_topics(
         kept: topic.head.offset - topic.floor.offset,
     });
     Ok(Json(topics.collect()))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct Page {
+    /// The last item of the previous page: its id, or its name.
+    after: Option<String>,
+    /// By default 100, and at most 10,000.
+    limit: Option<usize>,
 }
 
 #[derive(Serialize, ToSchema)]

@@ -6,14 +6,12 @@ use axum::Json;
 use axum::extract::State;
 use matssocket_server::{Control, To};
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::sessions::Count;
 use super::{Admin, Answer, Problem, Reached, Reason};
-use crate::admin::extract::{Body, Path, Query};
+use crate::admin::extract::{Path, Query};
 
 pub(super) fn routes() -> OpenApiRouter<Admin> {
     OpenApiRouter::new()
@@ -21,7 +19,6 @@ pub(super) fn routes() -> OpenApiRouter<Admin> {
         .routes(routes!(disconnect_user))
         .routes(routes!(revoke_user))
         .routes(routes!(unsubscribe_user))
-        .routes(routes!(update_user_value))
 }
 
 /// End all of a user's sessions
@@ -79,15 +76,4 @@ async fn unsubscribe_user(
     Path((user, topic)): Path<(String, String)>,
 ) -> Answer<Reached> {
     Ok(Json(admin.server.emit(Control::revoke(To::user(&user), &topic)).await?.into()))
-}
-
-/// Replace a value in each of a user's sessions that has its key
-#[utoipa::path(put, path = "/api/users/{user}/values/{key}", params(("user" = String, Path), ("key" = String, Path)), request_body = Value,
-    responses((status = OK, description = "How many sessions had it", body = Count)))]
-async fn update_user_value(
-    State(admin): State<Admin>,
-    Path((user, key)): Path<(String, String)>,
-    Body(value): Body<Box<RawValue>>,
-) -> Answer<Count> {
-    Ok(Json(Count { count: admin.server.update_user_value(&user, &key, value).await? }))
 }
