@@ -3,7 +3,8 @@
 mod directory;
 mod port;
 mod registry;
-pub(crate) mod relay;
+mod relay;
+pub(crate) mod wrapper;
 
 use std::fmt;
 use std::sync::Arc;

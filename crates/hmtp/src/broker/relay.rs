@@ -4,30 +4,22 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use matssocket_engine::sessions::StoredSession;
 use matssocket_engine::setup::RESERVED_PREFIX;
 use matssocket_engine::{Outgoing, Publish, Push, SendError, Server};
-use matssocket_protocol::{DirectJson, SessionId};
+use matssocket_protocol::SessionId;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 
 use super::directory::links_of;
+use super::wrapper::{TERMINATOR, unwrap, wrap};
 use super::{Broker, Role};
 use crate::actor::{Queue, Refused};
-use crate::hessian::{Decoder, Encoder};
 use crate::{ActorError, ErrorGroup, Jid, Kind, Packet, Value};
-
-/// What a link knows a relayed packet by, among its session's pushes.
-pub(crate) const TERMINATOR: &str = "MatsSocket.hmtp";
 
 /// The most packets of one sender in a commit.
 const BATCH: usize = 256;
-
-/// What a push or a publication weighs beside its payload, at the most.
-const ENVELOPE_BYTES: usize = 1024;
 
 /// With more users' turns than this, all start again.
 const MAX_TURNS: usize = 16_384;
@@ -56,20 +48,6 @@ impl AsRef<Packet> for Errand {
     fn as_ref(&self) -> &Packet {
         &self.packet
     }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Wrapper {
-    /// A stream of its own, in base64.
-    packet: String,
-    answer_on: Option<String>,
-}
-
-/// The packet in a push or publication, and the topic for its answer.
-pub(crate) fn unwrap(payload: &DirectJson, broker: &Broker) -> Option<(Packet, Option<String>)> {
-    let Wrapper { packet, answer_on } = payload.decode().ok()?;
-    let bytes = BASE64_STANDARD.decode(packet).ok()?;
-    Some((Packet::decode(&mut Decoder::new(broker.limits().hessian), &bytes).ok()?, answer_on))
 }
 
 impl Cluster {
@@ -130,14 +108,19 @@ impl Cluster {
         let user = match route {
             Route::User(user) => user,
             Route::Node(topic) => {
-                let wrapped = self.wrap(packet, None).or_else(|error| match packet.kind {
-                    Kind::QueryResult(id) | Kind::QueryError(id, _) => {
-                        let (to, from) = (packet.to.clone(), packet.from.clone());
-                        let kind = Kind::QueryError(id, error.into());
-                        self.wrap(&Packet { to, from, kind, payload: Value::Null }, None)
-                    }
-                    _ => Err(error),
-                })?;
+                let wrapped =
+                    wrap(packet, None, &self.server).or_else(|error| match packet.kind {
+                        Kind::QueryResult(id) | Kind::QueryError(id, _) => {
+                            let (to, from) = (packet.to.clone(), packet.from.clone());
+                            let kind = Kind::QueryError(id, error.into());
+                            wrap(
+                                &Packet { to, from, kind, payload: Value::Null },
+                                None,
+                                &self.server,
+                            )
+                        }
+                        _ => Err(error),
+                    })?;
                 return Ok(Way::store(Publish::new(&topic, wrapped)));
             }
         };
@@ -153,7 +136,7 @@ impl Cluster {
             return Ok(Way::Here(jid));
         }
         let topic = self.topic.get_or_try_init(|| self.follow_answers(broker)).await;
-        let wrapped = self.wrap(packet, Some(topic.map_err(|error| explain(&error))?))?;
+        let wrapped = wrap(packet, Some(topic.map_err(|error| explain(&error))?), &self.server)?;
         Ok(Way::store(Push::send(session, TERMINATOR, wrapped)))
     }
 
@@ -171,16 +154,6 @@ impl Cluster {
             }
         };
         Some((link.id.clone(), to.with_resource(&link.app_version).ok()?))
-    }
-
-    fn wrap(&self, packet: &Packet, answer_on: Option<&String>) -> Result<Wrapper, ActorError> {
-        let mut bytes = Vec::new();
-        packet.encode(&mut Encoder::default(), &mut bytes);
-        let packet = BASE64_STANDARD.encode(bytes);
-        if packet.len() + ENVELOPE_BYTES > self.server.limits().max_message_bytes {
-            return Err(ActorError::bad_request("the packet is too large to go to another node"));
-        }
-        Ok(Wrapper { packet, answer_on: answer_on.cloned() })
     }
 
     async fn follow_answers(&self, broker: &Broker) -> Result<String, SendError> {

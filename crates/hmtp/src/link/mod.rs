@@ -2,6 +2,7 @@
 
 mod asked;
 mod bridge;
+mod errors;
 mod incoming;
 mod login;
 mod outgoing;

@@ -3,15 +3,14 @@
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use matssocket_engine::door::Ending;
-use matssocket_engine::door::GuestEvent;
+use matssocket_engine::door::{Ending, GuestEvent};
 use matssocket_protocol::{ClientEnvelope, ServerData, ServerEnvelope};
 use tokio::time::sleep;
 
 use super::Link;
 use super::asked::{Asker, ReturnAddress};
 use super::turn::PACKETS_PER_TURN;
-use crate::broker::relay;
+use crate::broker::wrapper;
 use crate::{ActorError, Jid, Kind, Packet, Value};
 
 /// How long a stopping server waits for replies that a MatsSocket client would get on resuming.
@@ -42,8 +41,8 @@ impl Link {
     /// HMTP has no acknowledgements, so a push counts as delivered once it is on its way.
     fn take_push(&mut self, push: ServerData, is_request: bool) {
         let ServerData { endpoint, smid, payload, .. } = push;
-        let delivered = if endpoint == *relay::TERMINATOR {
-            let relayed = relay::unwrap(&payload, self.port.broker());
+        let delivered = if endpoint == *wrapper::TERMINATOR {
+            let relayed = wrapper::unwrap(&payload, self.port.broker());
             relayed.map(|(packet, node)| self.deliver(packet, node)).ok_or("it is not a packet")
         } else {
             let from = Jid::named(&endpoint, self.port.broker().domain());

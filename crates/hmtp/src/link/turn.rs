@@ -9,7 +9,7 @@ use matssocket_session::Check;
 use tokio::time::sleep;
 
 use super::{Checking, Link};
-use crate::{ActorError, ErrorGroup};
+use crate::ActorError;
 
 /// How many packets are read, and how many delivered, before a write and other tasks' turns.
 pub(super) const PACKETS_PER_TURN: usize = 64;
@@ -136,11 +136,5 @@ impl Link {
             self.wire.refuse(&message, ActorError::stopping());
         }
         Err((**close).clone().into())
-    }
-}
-
-impl ActorError {
-    pub(super) fn stopping() -> Self {
-        Self::wait(ErrorGroup::ServiceUnavailable, "the server is stopping, and did not begin this")
     }
 }

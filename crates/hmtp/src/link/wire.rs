@@ -7,11 +7,8 @@ use matssocket_engine::door::Ending;
 use matssocket_protocol::{Close, CloseCode, DirectJson};
 use matssocket_transport::{Event, Stream, WebSocket};
 
-use crate::hessian::{self, Decoder, Encoder, Limits};
-use crate::{ActorError, ErrorGroup, ErrorKind, Head, Jid, Kind, Packet, Value, json};
-
-/// The WebSocket close code for a message that does not hold what it should.
-const INVALID_DATA: CloseCode = CloseCode(1007);
+use crate::hessian::{Decoder, Encoder, Limits};
+use crate::{ActorError, Head, Jid, Kind, Packet, Value, json};
 
 pub(super) struct Wire {
     pub(super) socket: WebSocket<Stream>,
@@ -19,28 +16,6 @@ pub(super) struct Wire {
     encoder: Encoder,
     /// The client's address, once it has logged in.
     pub(super) jid: Option<Jid>,
-}
-
-impl From<hessian::Error> for Ending {
-    fn from(error: hessian::Error) -> Self {
-        let is_limit = matches!(error, hessian::Error::Limit(_));
-        let code = if is_limit { CloseCode::TOO_BIG } else { INVALID_DATA };
-        Close::new(code, format!("a bad packet: {error}")).into()
-    }
-}
-
-impl ActorError {
-    pub(super) fn not_authorized(text: &str) -> Self {
-        Self::new(ErrorKind::Auth, ErrorGroup::NotAuthorized, text)
-    }
-
-    pub(super) fn stale_credential() -> Self {
-        Self::not_authorized("the credential is no longer valid")
-    }
-
-    pub(super) fn malformed_address(text: impl std::fmt::Display) -> Self {
-        Self::new(ErrorKind::Modify, ErrorGroup::AddressMalformed, text)
-    }
 }
 
 impl Wire {

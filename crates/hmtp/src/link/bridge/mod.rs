@@ -14,7 +14,6 @@ use matssocket_protocol::{
     ByteString, ClientData, ClientEnvelope, DataKind, DebugBits, DirectJson, MessageId,
     ServerEnvelope, Settlement,
 };
-
 use tokio::time::{Sleep, sleep};
 
 use super::Link;
