@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use matssocket_store::plan::{
-    self, ClaimedRow, Findings, Judge, Life, Remains, Roster, Sorted, Sorter,
+    self, ClaimedRow, Findings, Judge, Life, NewParcel, Remains, Roster, Sorted, Sorter,
 };
 use matssocket_store::record::{KeyRecord, PublicationRecord, SessionRecord, TopicRecord};
 use matssocket_store::{
-    Batch, ByteString, Claim, ClaimResult, Effects, Eviction, Grant, NewJob, NodeKey, Published,
-    Receipt, SessionId, SessionWrite, Tenure,
+    Batch, ByteString, Claim, ClaimResult, Effects, Eviction, Grant, NewJob, NodeKey, Publication,
+    Published, Receipt, SessionId, SessionWrite, Tenure,
 };
 
 use crate::data::{Data, Topic};
@@ -87,16 +87,7 @@ impl<'a> Commit<'a> {
         enlisted.iter().for_each(|effects| sorter.add(effects));
         let Sorted { parcels, values, topics, jobs, keys } = sorter.finish(&mut self.receipt);
 
-        for parcel in &parcels {
-            let session = self.session(parcel.session);
-            session.last_parcel_id += 1;
-            session.parcel_ids.push(session.last_parcel_id);
-            session.record.parcels.push(parcel.letters.iter().copied().cloned().collect());
-            session.record.backlog += parcel.added;
-            if session.owner.is_none() {
-                session.wake_by(parcel.wake_time(now));
-            }
-        }
+        parcels.iter().for_each(|parcel| self.add_parcel(parcel));
         for write in values {
             write.op.apply(write.key, &mut self.session(write.session).record.values);
         }
@@ -105,22 +96,37 @@ impl<'a> Commit<'a> {
                 .keys
                 .insert(key.clone(), KeyRecord { key: key.clone(), used_at: now, applied });
         }
-        for (name, entries) in topics {
-            let topic = self.use_topic(&name);
-            let after = topic.head();
-            for entry in entries.iter().cloned() {
-                topic.record.head += 1;
-                let (name, offset) = (name.clone(), topic.record.head);
-                topic.log.push_back(PublicationRecord {
-                    topic: name,
-                    offset,
-                    published_at: now,
-                    entry,
-                });
-            }
-            self.receipt.published.push(Published { topic: name, after, entries });
-        }
+        topics.into_iter().for_each(|(name, entries)| self.publish(name, entries));
         (parcels.iter().map(|parcel| parcel.session.clone()).collect(), jobs)
+    }
+
+    fn add_parcel(&mut self, parcel: &NewParcel<'_>) {
+        let now = self.now;
+        let session = self.session(parcel.session);
+        session.last_parcel_id += 1;
+        session.parcel_ids.push(session.last_parcel_id);
+        session.record.parcels.push(parcel.letters.iter().copied().cloned().collect());
+        session.record.backlog += parcel.added;
+        if session.owner.is_none() {
+            session.wake_by(parcel.wake_time(now));
+        }
+    }
+
+    fn publish(&mut self, name: ByteString, entries: Vec<Publication>) {
+        let now = self.now;
+        let topic = self.use_topic(&name);
+        let after = topic.head();
+        for entry in entries.iter().cloned() {
+            topic.record.head += 1;
+            let (name, offset) = (name.clone(), topic.record.head);
+            topic.log.push_back(PublicationRecord {
+                topic: name,
+                offset,
+                published_at: now,
+                entry,
+            });
+        }
+        self.receipt.published.push(Published { topic: name, after, entries });
     }
 
     fn find(&self, enlisted: &[Effects]) -> Findings {

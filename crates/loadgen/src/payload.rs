@@ -1,7 +1,8 @@
+use std::collections::BTreeMap;
+
 use matssocket_client::DirectJson;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use std::collections::BTreeMap;
 
 use crate::{Error, Options, Result};
 
