@@ -95,14 +95,11 @@ impl Client {
     /// session has ended or the client has stopped.
     pub async fn connected(&self) -> Result<SessionId, Close> {
         let mut state = self.shared().lock().machine.watch_state();
-        loop {
-            match &*state.borrow_and_update() {
-                State::Connected(session_id) => return Ok(session_id.clone()),
-                State::Ended(close) => return Err(close.clone()),
-                State::Stopped => return Err(stopped()),
-                State::Connecting | State::Displaced => {}
-            }
-            state.changed().await.map_err(|_| stopped())?;
+        let settled = state.wait_for(|now| !matches!(now, State::Connecting | State::Displaced));
+        match settled.await.as_deref() {
+            Ok(State::Connected(session_id)) => Ok(session_id.clone()),
+            Ok(State::Ended(close)) => Err(close.clone()),
+            _ => Err(stopped()),
         }
     }
 
