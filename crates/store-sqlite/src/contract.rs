@@ -37,6 +37,9 @@ impl Store for SqliteStore {
             None => commit::commit(&mut turn, batch, self.enlisting.load(SeqCst)).await,
         };
         self.note_nodes(&turn.known.roster);
+        if batch.poll {
+            turn.link.shrink_if_idle().await.ok();
+        }
         receipt.map_err(unavailable)
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryStreamExt};
@@ -16,6 +17,8 @@ use crate::statement::{self, Call, Statement, Value};
 const MOST_JOINED: usize = 8;
 /// How many instructions SQLite runs before it asks whether to go on.
 const INSTRUCTIONS_PER_CHECK: i32 = 10_000;
+/// After this long without a commit, the page cache is given back.
+const IDLE_AFTER: Duration = Duration::from_millis(250);
 
 /// Queues writes, and sends them in as few trips to the connection's thread as it can.
 ///
@@ -30,6 +33,8 @@ pub(crate) struct Link {
     queue: Vec<Call>,
     may_be_in_transaction: bool,
     rows_vanished: bool,
+    /// The latest commit, unless the cache has been given back since.
+    committed_at: Option<Instant>,
     switches: Arc<Switches>,
 }
 
@@ -74,6 +79,7 @@ impl Link {
             queue: Vec::new(),
             may_be_in_transaction: false,
             rows_vanished: false,
+            committed_at: None,
             switches,
         })
     }
@@ -160,7 +166,16 @@ impl Link {
         (self.connection, self.committing) = (Some(connection), None);
         let rows_vanished = result?.rows_vanished | std::mem::take(&mut self.rows_vanished);
         self.may_be_in_transaction = false;
+        self.committed_at = Some(Instant::now());
         Ok(Committed { rows_vanished })
+    }
+
+    /// Frees the page cache if nothing has been written for a while.
+    pub(crate) async fn shrink_if_idle(&mut self) -> sqlx::Result<()> {
+        if self.committed_at.take_if(|at| at.elapsed() >= IDLE_AFTER).is_some() {
+            self.connection()?.execute("PRAGMA shrink_memory").await?;
+        }
+        Ok(())
     }
 
     /// Drops what is queued, and starts to roll back without waiting.

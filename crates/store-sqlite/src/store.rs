@@ -135,6 +135,10 @@ fn for_writer(options: SqliteConnectOptions) -> SqliteConnectOptions {
     options
         .journal_mode(SqliteJournalMode::Wal)
         .pragma("temp_store", "MEMORY")
+        // Large messages would otherwise spill into the log, be read back, and be copied out of it
+        // after nearly every commit.
+        .pragma("cache_size", "-16384")
+        .pragma("wal_autocheckpoint", "4000")
         .pragma("journal_size_limit", "67108864")
         // Every size of the store's statements, and the application's besides.
         .statement_cache_capacity(512)
