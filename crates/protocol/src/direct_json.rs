@@ -38,11 +38,8 @@ impl DirectJson {
     pub fn parse(text: impl Into<ByteString>) -> Result<Self, JsonError> {
         let text = text.into();
         let value = scan::document(text.as_bytes())?;
-        Ok(if value.len() == text.len() {
-            Self { text, pins_frame: false }
-        } else {
-            Self::in_frame(text.slice(value))
-        })
+        let whole = text.len();
+        Ok(Self::cut_from(if value.len() == whole { text } else { text.slice(value) }, whole))
     }
 
     /// Takes text from a writer that can produce only valid JSON, with no whitespace around it and
@@ -53,10 +50,10 @@ impl DirectJson {
         Self { text, pins_frame: false }
     }
 
-    /// Wraps a part of a frame that the scanner has validated.
+    /// Wraps a part that the scanner has validated, of a frame of `frame_len` bytes.
     #[inline]
-    pub(crate) fn in_frame(text: ByteString) -> Self {
-        Self { text, pins_frame: true }
+    pub(crate) fn cut_from(text: ByteString, frame_len: usize) -> Self {
+        Self { pins_frame: frame_len - text.len() > text.len() / 16, text }
     }
 
     /// Serializes `value` into one allocation of exactly its size.
@@ -73,7 +70,8 @@ impl DirectJson {
         typed::decode(&self.text)
     }
 
-    /// The same value, copied if it was cut from a frame, so that keeping it lets the frame go.
+    /// The same value, copied if it was cut from a frame, so that keeping it lets the frame go. A
+    /// frame that is at most a sixteenth larger than the value is not worth the copy.
     #[must_use]
     pub fn detached(self) -> Self {
         if self.pins_frame { self.to_detached() } else { self }

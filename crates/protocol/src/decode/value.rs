@@ -102,7 +102,8 @@ impl<'a> Value<'a> {
 
     #[inline(always)]
     pub(super) fn json(self) -> DirectJson {
-        DirectJson::in_frame(self.frame.slice_ref(&self.frame[self.span.start..self.span.end]))
+        let text = self.frame.slice_ref(&self.frame[self.span.start..self.span.end]);
+        DirectJson::cut_from(text, self.frame.len())
     }
 
     /// A duration or a time, if the value can stand for one.

@@ -53,9 +53,7 @@ impl<'a> FrameWriter<'a> {
         debug: Option<&DebugInfo>,
     ) {
         let mut object = Object::envelope(self.next_item(), settlement.wire_name());
-        object.id("cmid", cmid);
-        server::debug(&mut object, debug);
-        object.content(trace_id, payload);
+        server::reply(&mut object, cmid, trace_id, payload, debug);
         object.close();
     }
 

@@ -1,5 +1,5 @@
 use super::object::Object;
-use crate::{DebugBits, DebugInfo, ServerEnvelope};
+use crate::{DebugBits, DebugInfo, DirectJson, MessageId, ServerEnvelope};
 
 impl ServerEnvelope {
     /// Appends the envelope as one JSON object, for
@@ -18,12 +18,10 @@ impl ServerEnvelope {
                 debug(&mut object, data.debug.as_deref());
                 object.content(&data.trace_id, &data.payload);
             }
-            Self::Reply(reply) => {
-                object.id("cmid", &reply.cmid);
-                object.id("smid", &reply.smid);
-                object.text("desc", reply.description.as_deref());
-                debug(&mut object, reply.debug.as_deref());
-                object.content(&reply.trace_id, &reply.payload);
+            Self::Reply(it) => {
+                object.id("smid", &it.smid);
+                object.text("desc", it.description.as_deref());
+                reply(&mut object, &it.cmid, &it.trace_id, &it.payload, it.debug.as_deref());
             }
             Self::Ack(ids) => object.ids("cmid", ids),
             Self::Nack { ids, description } => {
@@ -47,8 +45,22 @@ impl ServerEnvelope {
     }
 }
 
+/// The fields that every reply has.
+#[inline(always)]
+pub(super) fn reply(
+    object: &mut Object<'_>,
+    cmid: &MessageId,
+    trace_id: &str,
+    payload: &DirectJson,
+    info: Option<&DebugInfo>,
+) {
+    object.id("cmid", cmid);
+    debug(object, info);
+    object.content(trace_id, payload);
+}
+
 #[inline]
-pub(super) fn debug(envelope: &mut Object<'_>, info: Option<&DebugInfo>) {
+fn debug(envelope: &mut Object<'_>, info: Option<&DebugInfo>) {
     if let Some(info) = info.filter(|info| !info.resolved.is_empty()) {
         debug_members(envelope.object("debug", "resd", info.resolved.0.into()), info);
     }

@@ -165,6 +165,18 @@ fn messages_share_the_frame_until_their_payload_is_detached() {
 }
 
 #[test]
+fn a_payload_that_fills_its_frame_is_not_copied() {
+    let is_copied = |length| {
+        let msg = "x".repeat(length);
+        let text = format!(r#"[{{"t":"SEND","eid":"E","tid":"t","cmid":0,"msg":"{msg}"}}]"#);
+        let frame = ClientFrame::decode(&text.into(), 1).unwrap();
+        let [ClientEnvelope::Data(data)] = &frame.envelopes[..] else { panic!("{frame:?}") };
+        data.payload.to_detached().as_str().as_ptr() != data.payload.as_str().as_ptr()
+    };
+    assert_eq!([700, 900].map(is_copied), [true, false]);
+}
+
+#[test]
 fn what_a_session_keeps_does_not_pin_the_frame() {
     let text = ByteString::from(
         r#"[{"t":"HELLO","clv":"c","an":"a","av":"v","tid":"t","auth":"tok"},
