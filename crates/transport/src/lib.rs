@@ -79,6 +79,7 @@ mod event;
 mod frame;
 mod keepalive;
 mod listener;
+mod pieces;
 mod reader;
 mod serve;
 mod settings;

@@ -1,8 +1,8 @@
-use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
+use std::{fmt, io};
 
 use bytes::Bytes;
 use fastwebsockets::OpCode;
@@ -133,6 +133,12 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
         });
     }
 
+    /// Queues a text message of three parts. `body` must be UTF-8. It is written from where it lies,
+    /// unless it may be compressed, so many sockets can share a large one.
+    pub fn queue_shared_text(&mut self, head: &str, body: Bytes, tail: &str) {
+        self.writer.queue_shared(OpCode::Text, head.as_bytes(), body, tail.as_bytes());
+    }
+
     /// Queues a text message.
     pub fn queue_text(&mut self, text: &str) {
         self.writer.queue(OpCode::Text, text.as_bytes());
@@ -167,22 +173,34 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
             return Poll::Ready(Ok(()));
         }
         outside_budget(cx, |cx| {
-            let mut progressed = false;
-            while !self.writer.is_flushed()
-                && self.writer.poll_step(&mut self.stream, cx)?.is_ready()
-            {
-                progressed = true;
-            }
-            if progressed {
-                self.keepalive.wrote();
-            }
-            if self.writer.is_flushed() {
+            if self.poll_write_out(cx)?.is_ready() {
                 return Poll::Ready(Ok(()));
             }
             self.keepalive
                 .poll_stalled(self.settings.write_timeout, cx)
                 .map(|()| Err(SocketError::WriteStalled))
         })
+    }
+
+    /// Writes what the stream takes at once, and says whether that was all. Unlike the polls, it
+    /// may be called from any task. After `false` the owning task must be woken, to
+    /// [`poll_flush`](Self::poll_flush), which also reports any error.
+    pub fn try_flush(&mut self) -> bool {
+        !self.keepalive.is_write_blocked()
+            && outside_budget(&mut Context::from_waker(Waker::noop()), |cx| self.poll_write_out(cx))
+                .map(|written| written.is_ok())
+                == Poll::Ready(true)
+    }
+
+    fn poll_write_out(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut progressed = false;
+        while !self.writer.is_flushed() && self.writer.poll_step(&mut self.stream, cx)?.is_ready() {
+            progressed = true;
+        }
+        if progressed {
+            self.keepalive.wrote();
+        }
+        if self.writer.is_flushed() { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
     /// Queues an empty ping when either direction has been quiet for

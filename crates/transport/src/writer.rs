@@ -3,18 +3,22 @@ use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use fastwebsockets::{Frame, OpCode, Payload};
+use bytes::Bytes;
+use fastwebsockets::OpCode;
 use tokio::io::AsyncWrite;
 
+use crate::pieces::Pieces;
 use crate::{Deflate, buffers, frame};
 
 /// Outgoing frames, back to back in one buffer that is held only while it has something to send.
 #[derive(Default)]
 pub(crate) struct Writer {
+    /// What goes before `buffer`, where that saves copying something large.
+    ahead: Option<Box<Pieces>>,
     buffer: Vec<u8>,
     /// How much of `buffer` the stream has accepted.
     written: usize,
-    /// How many more bytes must be written before no pong is left in `buffer`.
+    /// How many more bytes must be written before no pong is left.
     until_pongs_leave: usize,
     /// The answer to the latest ping, if it had to wait for earlier pongs to leave.
     owed_pong: Option<Box<[u8]>>,
@@ -28,17 +32,22 @@ pub(crate) struct Writer {
 
 /// With more than this queued, only the latest ping is answered (RFC 6455, section 5.5.3).
 const PONG_BACKLOG: usize = 64 * 1024;
-/// The header size for 126 to 65,535 bytes. Other payloads are moved once their size is known.
+/// The header size for 126 to 65,535 bytes, which is left free until the size is known.
 const USUAL_HEADER: usize = 4;
 const LARGEST_HEADER: usize = 10;
+const FIN: u8 = 0x80;
 
 impl Writer {
     pub(crate) fn queued(&self) -> usize {
-        self.buffer.len() - self.written
+        self.ahead.as_ref().map_or(0, |ahead| ahead.len()) + self.buffered().len()
+    }
+
+    fn buffered(&self) -> &[u8] {
+        &self.buffer[self.written..]
     }
 
     pub(crate) fn is_flushed(&self) -> bool {
-        self.buffer.is_empty() && !self.needs_flush
+        self.queued() == 0 && !self.needs_flush
     }
 
     pub(crate) fn close_queued(&self) -> bool {
@@ -83,15 +92,36 @@ impl Writer {
             return true;
         }
         let mut header = [0; LARGEST_HEADER];
-        let header = format_header(&mut header, opcode, payload);
-        if header.len() != USUAL_HEADER {
-            let (old_end, new_end) = (buffer.len(), start + header.len() + payload.len());
-            buffer.resize(old_end.max(new_end), 0);
-            buffer.copy_within(payload_start..old_end, start + header.len());
-            buffer.truncate(new_end);
+        let header = format_header(&mut header, opcode, payload.len());
+        if header.len() > USUAL_HEADER {
+            let before = [&self.buffer[self.written..start], header].concat();
+            self.ahead.get_or_insert_default().push(before.into());
+            self.written = payload_start;
+        } else {
+            buffer.drain(start + header.len()..payload_start);
+            buffer[start..][..header.len()].copy_from_slice(header);
         }
-        buffer[start..][..header.len()].copy_from_slice(header);
         true
+    }
+
+    /// Queues a message of three parts, and keeps the middle one rather than copying it.
+    pub(crate) fn queue_shared(&mut self, opcode: OpCode, head: &[u8], body: Bytes, tail: &[u8]) {
+        if self.deflate.is_some() {
+            self.queue_with(opcode, |out| {
+                [head, &body, tail].into_iter().for_each(|part| out.extend_from_slice(part));
+                true
+            });
+        } else if self.open_buffer().is_some() {
+            let mut header = [0; LARGEST_HEADER];
+            let header = format_header(&mut header, opcode, head.len() + body.len() + tail.len());
+            let before = [self.buffered(), header, head].concat();
+            let ahead = self.ahead.get_or_insert_default();
+            ahead.push(before.into());
+            ahead.push(body);
+            self.written = 0;
+            self.buffer.clear();
+            self.buffer.extend_from_slice(tail);
+        }
     }
 
     pub(crate) fn answer_ping(&mut self, payload: Vec<u8>) {
@@ -111,18 +141,23 @@ impl Writer {
         cx: &mut Context<'_>,
     ) -> Poll<io::Result<()>> {
         // Writing during a flush would only fill the stream's buffer, and pass for progress.
-        if self.flushing || self.buffer.is_empty() {
+        if self.flushing || self.queued() == 0 {
             self.flushing = true;
             ready!(Pin::new(stream).poll_flush(cx))?;
             (self.flushing, self.needs_flush) = (false, false);
             return Poll::Ready(Ok(()));
         }
-        let accepted = ready!(Pin::new(stream).poll_write(cx, &self.buffer[self.written..]))?;
+        let stream = Pin::new(stream);
+        let accepted = ready!(match &self.ahead {
+            Some(ahead) => stream.poll_write_vectored(cx, &ahead.slices(self.buffered())),
+            None => stream.poll_write(cx, self.buffered()),
+        })?;
         if accepted == 0 {
             return Poll::Ready(Err(ErrorKind::WriteZero.into()));
         }
         self.needs_flush = true;
-        self.written += accepted;
+        self.written += self.ahead.as_mut().map_or(accepted, |ahead| ahead.advance(accepted));
+        self.ahead.take_if(|ahead| ahead.len() == 0);
         self.until_pongs_leave = self.until_pongs_leave.saturating_sub(accepted);
         if let Some(payload) = self.owed_pong.take_if(|_| self.until_pongs_leave == 0) {
             self.answer_ping(payload.into());
@@ -138,7 +173,7 @@ impl Writer {
         }
         if self.buffer.capacity() == 0 {
             self.buffer = buffers::take_spare();
-        } else if self.written >= self.queued() {
+        } else if self.written >= self.buffered().len() {
             // Moving no more than was written since the last move keeps the total linear.
             self.buffer.drain(..mem::take(&mut self.written));
         }
@@ -155,18 +190,21 @@ impl Writer {
 
 fn append_frame(buffer: &mut Vec<u8>, opcode: OpCode, reserved_bits: u8, payload: &[u8]) {
     let mut header = [0; LARGEST_HEADER];
-    let size = format_header(&mut header, opcode, payload).len();
+    let size = format_header(&mut header, opcode, payload.len()).len();
     header[0] |= reserved_bits;
     buffer.reserve(size + payload.len());
     buffer.extend_from_slice(&header[..size]);
     buffer.extend_from_slice(payload);
 }
 
-fn format_header<'a>(
-    space: &'a mut [u8; LARGEST_HEADER],
-    opcode: OpCode,
-    payload: &[u8],
-) -> &'a [u8] {
-    let size = Frame::new(true, opcode, None, Payload::Borrowed(payload)).fmt_head(space);
-    &space[..size]
+/// fastwebsockets can only do this for a payload that is in one piece.
+fn format_header(space: &mut [u8; LARGEST_HEADER], opcode: OpCode, len: usize) -> &[u8] {
+    let (code, extra) = match len {
+        ..126 => (len as u8, 0),
+        126..=0xffff => (126, 2),
+        _ => (127, 8),
+    };
+    space[..2].copy_from_slice(&[FIN | opcode as u8, code]);
+    space[2..][..extra].copy_from_slice(&(len as u64).to_be_bytes()[8 - extra..]);
+    &space[..2 + extra]
 }

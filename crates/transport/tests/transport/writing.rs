@@ -1,3 +1,5 @@
+use bytes::Bytes;
+
 use crate::support::frames::*;
 use crate::support::wire::{Wired, timers};
 
@@ -54,6 +56,52 @@ fn messages_queued_between_partial_writes_stay_whole() {
     }
     wired.script.borrow_mut().room = usize::MAX;
     assert!(wired.flushed_output() == expected);
+}
+
+#[test]
+fn shared_and_large_messages_keep_their_places_between_partial_writes() {
+    let timers = timers();
+    let _entered = timers.enter();
+    let mut wired = Wired::new();
+    let (shared, large) = (Bytes::from("shared ".repeat(10_000)), "large ".repeat(12_000));
+    let mut expected = Vec::new();
+    for round in 0..300 {
+        let body = shared.slice(..[0, 123, 124, 65_534, 70_000][round % 5]);
+        let own = &large.as_bytes()[..[3, 65_536, 200, 72_000][round % 4]];
+        if round % 7 < 5 {
+            expected.extend(server(TEXT, &[b"[", &body[..], b"]"].concat()));
+            wired.socket.queue_shared_text("[", body, "]");
+        }
+        if round % 3 > 0 {
+            wired.socket.queue_text_with(append(own, true));
+            expected.extend(server(TEXT, own));
+        }
+        wired.socket.queue_text_with(append(b"never mind", false));
+        wired.script.borrow_mut().room = round * round * 13 % 70_000;
+        wired.flush();
+        assert_eq!(wired.socket.queued(), expected.len() - wired.script.borrow().outgoing.len());
+    }
+    assert!(!shared.is_unique(), "what is unwritten should not have been copied");
+    wired.script.borrow_mut().room = usize::MAX;
+    assert!(wired.flushed_output() == expected);
+    assert!(shared.is_unique());
+}
+
+#[test]
+fn a_write_that_was_only_tried_is_finished_by_polling() {
+    let timers = timers();
+    let _entered = timers.enter();
+    let mut wired = Wired::new();
+    wired.script.borrow_mut().room = 8;
+    wired.socket.queue_text("fits");
+    assert!(wired.socket.try_flush());
+    wired.socket.queue_text("does not");
+    assert!(!wired.socket.try_flush() && !wired.flush());
+
+    // The stream now holds the owner's waker, which another task must not replace.
+    wired.script.borrow_mut().room = usize::MAX;
+    assert!(!wired.socket.try_flush());
+    assert_eq!(wired.flushed_output(), [server(TEXT, b"fits"), server(TEXT, b"does not")].concat());
 }
 
 #[test]

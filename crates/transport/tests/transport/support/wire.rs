@@ -97,6 +97,14 @@ impl AsyncWrite for Wire {
         Poll::Ready(Ok(accepted))
     }
 
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_write(cx, &slices.iter().map(|slice| &**slice).collect::<Vec<_>>().concat())
+    }
+
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }
