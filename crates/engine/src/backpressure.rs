@@ -49,7 +49,7 @@ pub(crate) async fn wait(core: &Core, live: &Arc<Live>, effects: &Effects, ticke
 fn added_to_backlogs(core: &Core, live: &Live, effects: &Effects) -> u64 {
     let added = |job: &NewJob| {
         let shares = 1 + (job.body.len() / SHARE_BYTES) as u64;
-        let uncommitted = live.lock().effects.jobs.len() as u64;
+        let uncommitted = live.lock().effects.as_ref().map_or(0, |it| it.jobs.len() as u64);
         let joins = (core.job_queues.depth(&job.service) + uncommitted) * shares >= BACKLOG_SHARES
             && core.runners.iter().any(|runner| *runner.service() == job.service);
         joins.then_some(shares)

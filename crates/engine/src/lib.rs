@@ -14,6 +14,7 @@ mod builtin;
 mod commit;
 mod connection;
 mod core;
+mod courier;
 pub mod door;
 mod environment;
 mod guard;

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 
 use crate::api::{Caller, Message};
 use crate::core::Core;
+use crate::courier::Wire;
 use crate::handling::Handled;
 use crate::observe::{SessionEvent, Tap};
 
@@ -26,12 +27,8 @@ pub(crate) struct State {
     pub(crate) user_id: ByteString,
     pub(crate) created_at: u64,
     /// What the handlers did whose outcomes the session's next write holds.
-    pub(crate) effects: Effects,
-    /// The changes to values in the write that is under way.
-    pub(crate) committing_values: Vec<ValueChange>,
-    /// The keys of its values, once a handler has set one. Deleted ones may be among them.
-    pub(crate) value_keys: Option<BTreeSet<ByteString>>,
-    transaction_turn: Option<Arc<tokio::sync::Mutex<()>>>,
+    pub(crate) effects: Option<Box<Effects>>,
+    pub(crate) extras: Option<Box<Extras>>,
     pub(crate) tap: Option<Box<Tap>>,
     /// It is in the commit queue.
     pub(crate) queued: bool,
@@ -41,6 +38,16 @@ pub(crate) struct State {
     pub(crate) lanes: Vec<Lane>,
     /// Set when the session ends.
     pub(crate) funeral: Option<Box<Funeral>>,
+}
+
+/// What only sessions with values or transactions need.
+#[derive(Default)]
+pub(crate) struct Extras {
+    /// The changes to values in the write that is under way.
+    pub(crate) committing_values: Vec<ValueChange>,
+    /// The keys of its values, once a handler has set one. Deleted ones may be among them.
+    pub(crate) value_keys: Option<BTreeSet<ByteString>>,
+    transaction_turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 pub(crate) struct Funeral {
@@ -55,6 +62,10 @@ pub(crate) struct Link {
     pub(crate) caller: Arc<Caller>,
     pub(crate) since: u64,
     pub(crate) waker: Option<Waker>,
+    /// A guest has none, since its door does the writing.
+    pub(crate) wire: Option<Arc<dyn Wire>>,
+    pub(crate) awaits_courier: bool,
+    pub(crate) welcome_ping_due: bool,
     /// The node is stopping: close once nothing is being handled.
     pub(crate) draining: bool,
     dismiss: oneshot::Sender<Dismissal>,
@@ -88,6 +99,9 @@ impl Link {
                 since: caller.server.core.now(),
                 caller,
                 waker: None,
+                wire: None,
+                awaits_courier: false,
+                welcome_ping_due: true,
                 draining: false,
                 dismiss,
             },
@@ -104,11 +118,9 @@ impl Live {
             epoch: grant.epoch,
             user_id: grant.user_id.clone(),
             created_at: grant.created_at,
-            committing_values: Vec::new(),
-            value_keys: None,
-            transaction_turn: None,
+            extras: None,
             tap: Tap::for_new_session(core),
-            effects: Effects::default(),
+            effects: None,
             queued: false,
             disowned: false,
             link: None,
@@ -124,7 +136,7 @@ impl Live {
     }
 
     pub(crate) fn transaction_turn(&self) -> Arc<tokio::sync::Mutex<()>> {
-        self.lock().transaction_turn.get_or_insert_default().clone()
+        self.lock().extras.get_or_insert_default().transaction_turn.clone()
     }
 
     /// Changes the session, then has it written and its connection woken.
@@ -136,12 +148,30 @@ impl Live {
         let mut state = self.lock();
         let result = change(&mut state);
         self.enqueue_if_needed(&mut state, core);
-        let waker = state.link.as_mut().and_then(|link| link.waker.take());
-        drop(state);
-        if let Some(waker) = waker {
-            waker.wake();
-        }
+        wake(state);
         result
+    }
+
+    /// Gives the session publications. Returns its wire if a courier is to be sent to it.
+    pub(crate) fn offer(&self, offer: impl FnOnce(&mut Session)) -> Option<Arc<dyn Wire>> {
+        let mut state = self.lock();
+        offer(&mut state.session);
+        let link = state.link.as_mut()?;
+        if link.wire.is_none() {
+            wake(state);
+            return None;
+        }
+        let is_due = link.waker.is_some() && !std::mem::replace(&mut link.awaits_courier, true);
+        is_due.then(|| link.wire.clone()).flatten()
+    }
+
+    /// Leaves to the connection what a courier could not do.
+    pub(crate) fn recall_courier(&self) {
+        let mut state = self.lock();
+        if let Some(link) = &mut state.link {
+            link.awaits_courier = false;
+        }
+        wake(state);
     }
 
     /// Takes a connection off the session, unless it has been dismissed already.
@@ -172,13 +202,27 @@ impl Live {
     }
 }
 
+fn wake(mut state: MutexGuard<'_, State>) {
+    let waker = state.link.as_mut().and_then(|link| link.waker.take());
+    drop(state);
+    if let Some(waker) = waker {
+        waker.wake();
+    }
+}
+
 impl State {
     pub(crate) fn is_owned(&self) -> bool {
         !self.disowned && !self.session.has_ended()
     }
 
+    /// Oldest first.
+    pub(crate) fn uncommitted_values(&self) -> impl Iterator<Item = &ValueChange> {
+        let committing = self.extras.iter().flat_map(|extras| &extras.committing_values);
+        committing.chain(self.effects.iter().flat_map(|effects| &effects.values))
+    }
+
     pub(crate) fn has_uncommitted_values(&self) -> bool {
-        !self.committing_values.is_empty() || !self.effects.values.is_empty()
+        self.uncommitted_values().next().is_some()
     }
 
     pub(crate) fn settle(&mut self, ticket: Ticket, handled: Handled, now: u64) {
@@ -194,7 +238,7 @@ impl State {
             Handled::Unstored(outcome) => self.session.settle_unstored(ticket, outcome, now),
             Handled::Stored(outcome, effects) => {
                 if self.session.settle(ticket, outcome, now) && !effects.is_empty() {
-                    self.effects.append(effects);
+                    self.effects.get_or_insert_default().append(effects);
                 }
             }
         }

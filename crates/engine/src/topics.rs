@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use matssocket_protocol::{ByteString, DirectJson};
-use matssocket_session::{Position, Run};
+use matssocket_session::{Position, Run, Session};
 use matssocket_store::{Publication, Published, StoreError, TopicRead};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use crate::backoff::Backoff;
 use crate::core::Core;
+use crate::courier::Couriers;
 use crate::live::Live;
 
 /// How much of a log is read at a time.
@@ -34,8 +35,26 @@ pub(crate) struct Topics {
 struct Topic {
     name: ByteString,
     progress: Mutex<Progress>,
+    subscribers: Mutex<Subscribers>,
+}
+
+#[derive(Default)]
+struct Subscribers {
     /// By the number of the connection or follower.
-    subscribers: Mutex<BTreeMap<u64, Subscriber>>,
+    all: BTreeMap<u64, Subscriber>,
+    /// A copy to go through without the lock, kept until somebody joins or leaves.
+    copy: Option<Arc<[Subscriber]>>,
+}
+
+impl Subscribers {
+    fn edit(&mut self) -> &mut BTreeMap<u64, Subscriber> {
+        self.copy = None;
+        &mut self.all
+    }
+
+    fn snapshot(&mut self) -> Arc<[Subscriber]> {
+        self.copy.get_or_insert_with(|| self.all.values().cloned().collect()).clone()
+    }
 }
 
 #[derive(Clone)]
@@ -88,7 +107,7 @@ impl Topics {
             core.spawn(pump(core.clone(), topic.clone(), true));
             topic
         });
-        topic.subscribers.lock().insert(connection, subscriber);
+        topic.subscribers.lock().edit().insert(connection, subscriber);
         topic.advance(core, head, |progress| progress.offered)
     }
 
@@ -96,8 +115,8 @@ impl Topics {
         let mut topics = self.topics.lock();
         let Some(topic) = topics.get(name) else { return };
         let mut subscribers = topic.subscribers.lock();
-        subscribers.remove(&connection);
-        let deserted = subscribers.is_empty();
+        subscribers.edit().remove(&connection);
+        let deserted = subscribers.all.is_empty();
         drop(subscribers);
         if deserted {
             topics.remove(name);
@@ -201,6 +220,21 @@ impl Topic {
         }
     }
 
+    fn hand_out(&self, core: &Arc<Core>, offer: impl Fn(&mut Session)) {
+        let subscribers = self.subscribers.lock().snapshot();
+        let mut couriers = Couriers::new(core);
+        for subscriber in &*subscribers {
+            match subscriber {
+                Subscriber::Follower(news) => news.notify_one(),
+                Subscriber::Session(live) => {
+                    if let Some(wire) = live.offer(&offer) {
+                        couriers.add(wire);
+                    }
+                }
+            }
+        }
+    }
+
     fn take_reopening(&self, core: &Core) -> bool {
         let mut progress = self.progress.lock();
         let due = progress.opened_at.elapsed() > core.node.policy.topic_lifetime / 4;
@@ -235,18 +269,12 @@ async fn pump(core: Arc<Core>, topic: Arc<Topic>, mut must_read: bool) {
         let volatile = Run::encode_volatile(&topic.name, end, volatile.into_iter().map(parts));
 
         if end != after || !volatile.is_empty() {
-            let subscribers: Vec<_> = topic.subscribers.lock().values().cloned().collect();
-            for subscriber in subscribers {
-                match subscriber {
-                    Subscriber::Follower(news) => news.notify_one(),
-                    Subscriber::Session(live) => live.update(&core, |state| {
-                        state.session.handle_published(&topic.name, &runs, end);
-                        for envelopes in &volatile {
-                            state.session.handle_volatile(&topic.name, end, envelopes);
-                        }
-                    }),
+            topic.hand_out(&core, |session| {
+                session.handle_published(&topic.name, &runs, end);
+                for envelopes in &volatile {
+                    session.handle_volatile(&topic.name, end, envelopes);
                 }
-            }
+            });
         }
         tokio::task::yield_now().await;
     }

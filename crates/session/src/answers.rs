@@ -82,6 +82,11 @@ impl Answers {
             + self.parked.len()
     }
 
+    /// Whether any may be due to leave.
+    pub(crate) fn has_ready(&self) -> bool {
+        self.len() > self.uncommitted.len() + self.parked.len()
+    }
+
     /// No less than the memory taken by the ids and trace ids that the client chose.
     pub(crate) fn echoed_bytes(&self) -> usize {
         self.trace_bytes + self.len() * self.largest_id

@@ -14,6 +14,9 @@ use crate::position::Position;
 use crate::run::{FRAME_TARGET_BYTES, Run};
 use crate::sparse::part;
 
+/// Below this, a copy costs less than a frame and a piece of their own.
+const LARGE_BYTES: usize = 16 * 1024;
+
 #[derive(Default)]
 pub(crate) struct Feed {
     cursors: BTreeMap<ByteString, Cursor>,
@@ -64,6 +67,10 @@ impl Feed {
 
     pub(crate) fn len(&self) -> usize {
         self.queue.len()
+    }
+
+    pub(crate) fn is_behind(&self) -> bool {
+        !self.behind.is_empty()
     }
 
     pub(crate) fn announce(&mut self, topic: ByteString, status: SubStatus, write: u64) {
@@ -173,6 +180,17 @@ impl Feed {
         }
         let head = runs.last().map_or(cursor.head, Run::end);
         self.offer(&topic, &runs, head, usize::MAX);
+    }
+
+    /// The next publications, if they are worth a frame of their own.
+    pub(crate) fn take_large(&mut self, gate: &mut Gate, now: u64) -> Option<Bytes> {
+        let is_large = |item: &mut Item| {
+            matches!(item, Item::Publications(envelopes) if envelopes.len() >= LARGE_BYTES)
+                && gate.releases_payload(now)
+        };
+        let Item::Publications(envelopes) = self.queue.pop_front_if(is_large)? else { return None };
+        self.queued_bytes -= envelopes.len();
+        Some(envelopes)
     }
 
     pub(crate) fn transmit(

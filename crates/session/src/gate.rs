@@ -137,6 +137,11 @@ impl Gate {
         self.outbox_cleared
     }
 
+    /// Whether REAUTH or the outbox is about to be sent.
+    pub(crate) fn has_output(&self) -> bool {
+        self.reauth_unsent || self.outbox_cleared
+    }
+
     /// The next batch of the outbox needs a check of its own.
     pub(crate) fn outbox_batch_sent(&mut self) {
         self.outbox_cleared = false;

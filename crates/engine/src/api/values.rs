@@ -66,9 +66,7 @@ impl<T: Subject> Context<T> {
         };
         let mut changes = Vec::new();
         if let Some(live) = self.server().core.session(session) {
-            let state = live.lock();
-            let waiting = state.committing_values.iter().chain(&state.effects.values);
-            changes.extend(waiting.filter(applies).cloned());
+            changes.extend(live.lock().uncommitted_values().filter(applies).cloned());
         }
         self.with_effects(|effects| {
             changes.extend(effects.values.iter().filter(applies).cloned())
@@ -106,7 +104,10 @@ impl<T: Subject> Context<T> {
         };
         // The keys in memory may include deleted ones, so a refusal is checked with the store.
         let live = core.session(session);
-        if !live.as_ref().is_some_and(|live| live.lock().value_keys.as_mut().is_some_and(admit)) {
+        let admitted = live
+            .as_ref()
+            .and_then(|live| Some(admit(live.lock().extras.as_mut()?.value_keys.as_mut()?)));
+        if admitted != Some(true) {
             let changes = self.uncommitted(None)?;
             let stored = self.stored(None).await?;
             let mut keys: BTreeSet<_> = stored.into_iter().map(|(key, _)| key).collect();
@@ -121,7 +122,7 @@ impl<T: Subject> Context<T> {
                 return Err(SendError::TooManyValues { limit });
             }
             if let Some(live) = live {
-                live.lock().value_keys = Some(keys);
+                live.lock().extras.get_or_insert_default().value_keys = Some(keys);
             }
         }
         let of = Addressee::Session(session.clone());

@@ -106,13 +106,15 @@ fn take_write(core: &Core, live: &Live) -> Option<SessionWrite> {
         return None;
     }
     let write = state.session.take_write();
-    let mut effects = std::mem::take(&mut state.effects);
+    let mut effects = state.effects.take().map_or_default(|effects| *effects);
     effects.jobs.extend(write.undelivered.iter().map(NewJob::notice));
     let announce = |(topic, joined): &(ByteString, _)| {
         presence_event(topic, &live.id, &state.user_id, *joined)
     };
     effects.publications.extend(write.presence.iter().map(announce));
-    state.committing_values.clone_from(&effects.values);
+    if !effects.values.is_empty() {
+        state.extras.get_or_insert_default().committing_values.clone_from(&effects.values);
+    }
     let removal = state
         .funeral
         .as_ref()

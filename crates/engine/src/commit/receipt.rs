@@ -110,7 +110,9 @@ fn count(core: &Core, batch: &Batch, receipt: &Receipt) {
 fn written(core: &Core, live: &Arc<Live>, write: &SessionWrite, now: u64) {
     if write.tenure == Tenure::Keep {
         return live.update(core, |state| {
-            state.committing_values = Vec::new();
+            if let Some(extras) = &mut state.extras {
+                extras.committing_values = Vec::new();
+            }
             state.session.handle_committed(now);
         });
     }

@@ -1,9 +1,9 @@
 //! The loop between a socket and its session: one input, all actions, all output, wait.
 
 pub(super) mod guest;
+pub(super) mod shared;
 
 use std::collections::{BTreeSet, VecDeque};
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -21,6 +21,7 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::errands::{self, Done, Question};
 use super::opening::Opened;
+use super::output::{self, WELCOME_PING};
 use super::{Ending, Io, Seat, restarting};
 use crate::api::Caller;
 use crate::auth::Peer;
@@ -34,9 +35,6 @@ const STEPS_PER_TURN: usize = 64;
 /// Sessions keep time in whole milliseconds, so one deadline reads differently from turn to turn.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
 
-/// The payload of the ping behind WELCOME.
-const WELCOME_PING: &[u8] = b"welcome";
-
 struct Driver<S> {
     seat: Seat,
     socket: WebSocket<S>,
@@ -46,14 +44,19 @@ struct Driver<S> {
     caller: Arc<Caller>,
     /// Lent to one question at a time, which keeps calls to the authenticator apart.
     peer: Option<Box<Peer>>,
-    questions: VecDeque<Question>,
     errands: SmallVec<BoxFuture<'static, Done>, 1>,
-    /// What came before the session did, newest first.
-    early: Vec<Event>,
+    waiting: Option<Box<Waiting>>,
     topics: BTreeSet<ByteString>,
     timer: Option<Pin<Box<Sleep>>>,
-    welcome_ping_due: bool,
     uncounted: Tally,
+}
+
+/// It is empty nearly always, and then takes no room.
+#[derive(Default)]
+struct Waiting {
+    questions: VecDeque<Question>,
+    /// What came before the session did.
+    early: VecDeque<Event>,
 }
 
 /// The node's counters are shared by all cores, so they are added to once a turn.
@@ -93,25 +96,12 @@ fn assemble<S: Io>(seat: Seat, socket: WebSocket<S>, opened: Opened) -> Driver<S
         dismissed,
         caller,
         peer: Some(peer),
-        questions: VecDeque::new(),
         errands: SmallVec::new(),
-        early: early.into_iter().rev().collect(),
+        waiting: (!early.is_empty())
+            .then(|| Box::new(Waiting { early: early.into(), ..Waiting::default() })),
         topics: BTreeSet::new(),
         timer: None,
-        welcome_ping_due: true,
         uncounted: Tally::default(),
-    }
-}
-
-pub(super) fn drive<S: Io>(
-    seat: Seat,
-    socket: WebSocket<S>,
-    opened: Opened,
-) -> impl Future<Output = ()> {
-    let mut driver = assemble(seat, socket, opened);
-    async move {
-        let stop = poll_fn(|cx| driver.poll(cx)).await;
-        Box::pin(driver.close(stop)).await;
     }
 }
 
@@ -234,8 +224,14 @@ impl<S: Io> Driver<S> {
     fn ask(&mut self, question: Question, now: u64) {
         match self.peer.take() {
             Some(peer) => self.errands.push(errands::ask(question, peer, self.caller.clone(), now)),
-            None => self.questions.push_back(question),
+            None => self.waiting.get_or_insert_default().questions.push_back(question),
         }
+    }
+
+    fn take_waiting<T>(&mut self, take: impl FnOnce(&mut Waiting) -> Option<T>) -> Option<T> {
+        let taken = take(self.waiting.as_mut()?);
+        self.waiting.take_if(|waiting| waiting.questions.is_empty() && waiting.early.is_empty());
+        taken
     }
 
     fn take_result(&mut self, done: Done, now: u64) -> Result<(), Stop> {
@@ -266,7 +262,7 @@ impl<S: Io> Driver<S> {
             }
         };
         self.peer = Some(peer);
-        if let Some(question) = self.questions.pop_front() {
+        if let Some(question) = self.take_waiting(|waiting| waiting.questions.pop_front()) {
             self.ask(question, now);
         }
         Ok(())
@@ -301,16 +297,13 @@ impl<S: Io> Driver<S> {
 
     /// Takes one event from the socket, and says whether there was one.
     fn read(&mut self, cx: &mut Context<'_>, now: u64) -> Result<bool, Stop> {
-        let event = match self.early.pop() {
+        let event = match self.take_waiting(|waiting| waiting.early.pop_front()) {
             Some(event) => Ok(event),
             None => match self.socket.poll_event(cx) {
                 Poll::Ready(event) => event,
                 Poll::Pending => return Ok(false),
             },
         };
-        if self.early.is_empty() {
-            self.early.shrink_to_fit();
-        }
         let State { session, tap, .. } = &mut *lock(&self.live, self.number)?;
         match event {
             Ok(Event::Text(text)) => {
@@ -331,24 +324,10 @@ impl<S: Io> Driver<S> {
 
     /// Queues the session's frames while there is room, and says whether it had any.
     fn transmit(&mut self, now: u64) -> Result<bool, Stop> {
-        let State { session, tap, .. } = &mut *lock(&self.live, self.number)?;
-        let mut write = |out: &mut Vec<u8>| {
-            let start = out.len();
-            let written = session.poll_transmit(now, out);
-            self.uncounted.sent += (out.len() - start) as u64;
-            if let Some(tap) = tap.as_mut().filter(|_| written) {
-                tap.outgoing(&self.seat.0, session, &out[start..], now);
-            }
-            written
-        };
-        let mut sent = false;
-        while !self.socket.is_backed_up() && self.socket.queue_text_with(&mut write) {
-            sent = true;
-            if std::mem::take(&mut self.welcome_ping_due) {
-                self.socket.queue_ping(WELCOME_PING);
-            }
-        }
-        Ok(sent)
+        let state = &mut *lock(&self.live, self.number)?;
+        let bytes = output::queue(&self.seat.0, state, &mut self.socket, now);
+        self.uncounted.sent += bytes;
+        Ok(bytes > 0)
     }
 
     /// A timer that will go off early is left to run, which is cheaper than moving it.

@@ -6,6 +6,7 @@ mod driver;
 mod entrance;
 mod errands;
 mod opening;
+mod output;
 
 use bytes::Bytes;
 use matssocket_protocol::{Close, CloseCode};
@@ -114,7 +115,7 @@ pub(crate) fn spawn(
     seat.0.clone().connections.spawn(async move {
         let core = seat.0.clone();
         match opening::open(&core, &mut socket, peer).await {
-            Ok(opened) => _ = core.connections.spawn(driver::drive(seat, socket, opened)),
+            Ok(opened) => _ = core.connections.spawn(driver::shared::drive(seat, socket, opened)),
             Err(ending) => {
                 ending.send(&mut socket).await;
                 socket.finish().await;

@@ -119,11 +119,17 @@ impl Session {
         {
             return Err(overwhelmed());
         }
-        let messages = envelopes.iter().filter(|e| matches!(e, ClientEnvelope::Data(_))).count();
-        if messages > 0 {
-            link.hold.reserve(messages);
-            self.inbox.expect(messages);
+        let (mut messages, mut replies) = (0, 0);
+        for envelope in &envelopes {
+            if let ClientEnvelope::Data(data) = envelope {
+                messages += 1;
+                replies += usize::from(is_reply(data));
+            }
         }
+        if messages > replies {
+            link.hold.reserve(messages - replies);
+        }
+        self.inbox.expect(messages);
         let held_before = [link.hold.len(), link.replies.len()];
         let mut uncharged = frame_bytes;
 

@@ -112,6 +112,12 @@ impl Session {
         }
     }
 
+    /// Whether a topic's log has to be read. That is the only action which publications can call
+    /// for, so otherwise it is enough to [transmit](Self::poll_transmit) them.
+    pub fn is_behind_on_topics(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.feed.is_behind())
+    }
+
     /// Has every subscription authorised again, because the credential has changed.
     pub fn recheck_subscriptions(&mut self) {
         if let Some(link) = &mut self.link

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use matssocket_protocol::{
     DebugBits, DebugInfo, FrameWriter, ServerData, ServerEnvelope, ServerReply, Stamp,
 };
@@ -63,6 +64,19 @@ impl Session {
             frame.server(&ServerEnvelope::Reauth);
         }
         frame.finish()
+    }
+
+    /// The envelopes of the next text message, if that is only large publications, which all
+    /// subscribers can share. Put them between `[` and `]`. A driver that copies anyway need only
+    /// call [`poll_transmit`](Self::poll_transmit).
+    pub fn poll_shared(&mut self, now: u64) -> Option<Bytes> {
+        // Anything else that is waiting gets its share of an ordinary frame.
+        let link = self.link.as_mut().filter(|link| {
+            link.welcome.is_none() && !link.answers.has_ready() && !link.gate.has_output()
+        })?;
+        let envelopes = link.feed.in_use()?.take_large(&mut link.gate, now)?;
+        link.activity.payload = Some(now);
+        Some(envelopes)
     }
 
     /// How long until there is something to do without any input.

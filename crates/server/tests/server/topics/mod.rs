@@ -1,5 +1,6 @@
 //! Subscriptions, history and presence.
 
+mod crowds;
 mod one_node;
 mod presence;
 mod replay;
