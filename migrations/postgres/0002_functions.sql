@@ -19,7 +19,8 @@ CREATE FUNCTION check_payload(payload text) RETURNS void
 LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
 DECLARE
     max_depth CONSTANT integer := 256;
-    brackets text;
+    -- Opens a choice of a whole string, or a character that is neither a quote nor a bracket.
+    flat CONSTANT text := E'(?:[^][{}"]|"(?:[^"\\\\]|\\\\.)*"';
 BEGIN
     IF payload IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = 'payload is null',
@@ -31,17 +32,13 @@ BEGIN
         RETURN;
     END IF;
 
-    -- The text is not cast to jsonb, which refuses strings that clients accept.
-    brackets := replace(replace(payload, E'\\\\', ''), E'\\"', '');
-    brackets := translate(regexp_replace(brackets, '("[^"]*"|[^][{}"])+', '', 'g'), '{}', '[]');
-    FOR level IN 1..max_depth LOOP
-        brackets := replace(brackets, '[]', '');
-        IF brackets = '' THEN
-            RETURN;
-        END IF;
-    END LOOP;
-    RAISE program_limit_exceeded USING MESSAGE =
-        format('payload is nested deeper than %s levels', max_depth);
+    -- The text is not cast to jsonb, which refuses strings that clients accept. A pattern with a
+    -- group for each level reads it in one pass.
+    IF payload !~ ('^' || repeat(flat || '|[[{]', max_depth) || flat || ')*'
+            || repeat('[]}])*', max_depth) || '$') THEN
+        RAISE program_limit_exceeded USING MESSAGE =
+            format('payload is nested deeper than %s levels', max_depth);
+    END IF;
 END
 $$;
 
