@@ -13,6 +13,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
+use tokio_util::future::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower_service::Service;
@@ -65,11 +66,12 @@ where
                 options: options.clone(),
                 stopping: stopping.clone(),
             };
-            connections.spawn(stopped.clone().run_until_cancelled_owned(async move {
+            let serving = async move {
                 if let Err(error) = connection.run(tcp, addr).await {
                     tracing::debug!(peer = %addr, %error, "an HTTP connection failed");
                 }
-            }));
+            };
+            connections.spawn(serving.with_cancellation_token_owned(stopped.clone()));
         }
         drop(listener);
         stopping.cancel();
@@ -153,13 +155,24 @@ where
     async fn run(self, tcp: TcpStream, addr: SocketAddr) -> Result<(), BoxError> {
         stream::tune(&tcp)?;
         #[cfg(feature = "tls")]
-        if let Some(tls) = &self.options.tls {
-            let Some(handshake) = self.stopping.run_until_cancelled(tls.accept(tcp)).await else {
-                return Ok(());
-            };
-            return Ok(self.serve_http(handshake?, Peer { addr, tls: true }).await?);
+        if let Some(tls) = self.options.tls.clone() {
+            // Boxed, or every plain connection would carry the room for TLS from move to move.
+            return Box::pin(self.serve_tls(tls, tcp, addr)).await;
         }
         Ok(self.serve_http(tcp, Peer { addr, tls: false }).await?)
+    }
+
+    #[cfg(feature = "tls")]
+    async fn serve_tls(
+        self,
+        tls: crate::Tls,
+        tcp: TcpStream,
+        addr: SocketAddr,
+    ) -> Result<(), BoxError> {
+        let Some(handshake) = self.stopping.run_until_cancelled(tls.accept(tcp)).await else {
+            return Ok(());
+        };
+        Ok(self.serve_http(handshake?, Peer { addr, tls: true }).await?)
     }
 
     async fn serve_http(
