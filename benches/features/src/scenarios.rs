@@ -160,9 +160,9 @@ pub(crate) fn pairs() -> Vec<Pair> {
             "Requests on one Postgres node, and two",
             [1, 2].map(|nodes| Setup { nodes, store: POSTGRES, ..echo }),
         ),
-        ("delay-16", "16 in flight on Postgres, and with 2 ms a commit", delays(16)),
-        ("delay-64", "64 in flight on Postgres, and with 2 ms a commit", delays(64)),
         ("delay-256", "256 in flight on Postgres, and with 2 ms a commit", delays(256)),
+        ("delay-1024", "1,024 in flight on Postgres, and with 2 ms a commit", delays(1_024)),
+        ("delay-4096", "4,096 in flight on Postgres, and with 2 ms a commit", delays(4_096)),
     ];
     rows.map(|(name, title, setups)| Pair { name, title, setups }).into()
 }
