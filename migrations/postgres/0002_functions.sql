@@ -1,8 +1,9 @@
 -- What runs inside applications' own transactions. The functions that add effects run with their
--- owner's rights, so a caller needs none on the tables.
+-- owner's rights, so a caller needs none on the tables. They also set the search path, which the
+-- helpers that they call rely on.
 
 CREATE FUNCTION check_name(argument text, value text, max_characters integer) RETURNS void
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql AS $$
 BEGIN
     IF value IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = format('%s is null', argument);
@@ -16,7 +17,7 @@ END
 $$;
 
 CREATE FUNCTION check_payload(payload text) RETURNS void
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
     max_depth CONSTANT integer := 256;
     -- Opens a choice of a whole string, or a character that is neither a quote nor a bracket.
@@ -49,7 +50,7 @@ CREATE FUNCTION store_time(after interval DEFAULT '0') RETURNS bigint
 RETURN floor(extract(epoch FROM clock_timestamp() + after) * 1000);
 
 CREATE FUNCTION known_session(session_id text) RETURNS text LANGUAGE plpgsql
-SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
+SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     PERFORM check_name('session_id', session_id, 256);
     PERFORM FROM sessions
@@ -65,7 +66,7 @@ $$;
 CREATE TYPE reach AS (sessions bigint, connected bigint);
 
 CREATE FUNCTION reach_of(name text) RETURNS reach LANGUAGE plpgsql
-SET search_path FROM CURRENT SET enable_seqscan = off SET jit = off AS $$
+SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     PERFORM check_name('user_id', name, 256);
     RETURN (
@@ -79,7 +80,7 @@ CREATE FUNCTION enlist_call(
     session_key text, user_key text, target text, payload text, trace_id text,
     lifetime interval DEFAULT NULL, reply_terminator text DEFAULT NULL,
     correlation text DEFAULT NULL, correlation_bytes bytea DEFAULT NULL
-) RETURNS text LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     smid CONSTANT text := rtrim(encode(uuid_send(gen_random_uuid()), 'base64'), '=');
 BEGIN
@@ -103,7 +104,7 @@ END
 $$;
 
 CREATE FUNCTION enlist_command(session_key text, user_key text, command text, reason text)
-RETURNS void LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM check_name('reason', reason, 4096);
     INSERT INTO enlisted (session, user_id, weight, command, target)
