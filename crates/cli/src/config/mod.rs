@@ -30,7 +30,7 @@ pub(crate) struct Config {
     listen: Option<Parsed<values::Address>>,
     store: Option<Spanned<String>>,
     bus: Option<Spanned<String>>,
-    instance: Option<String>,
+    instance: Option<Spanned<String>>,
     migrate: Option<bool>,
     pub(crate) node_name: Option<String>,
     pub(crate) origins: List<Parsed<Origin>>,
@@ -178,7 +178,7 @@ impl Config {
     }
 
     pub(crate) fn instance(&self) -> Option<&str> {
-        self.instance.as_deref()
+        self.instance.as_ref().map(|name| name.get_ref().as_str())
     }
 
     pub(crate) fn limits(&self) -> Limits {
@@ -201,7 +201,7 @@ impl Loaded {
     pub(crate) fn backend(&self) -> BackendOptions {
         let config = &self.config;
         let options = BackendOptions::new(self.store_url()).migrate(config.migrate.unwrap_or(true));
-        let options = config.instance.iter().fold(options, BackendOptions::instance);
+        let options = config.instance().into_iter().fold(options, BackendOptions::instance);
         config.bus.iter().map(Spanned::get_ref).fold(options, BackendOptions::bus)
     }
 }

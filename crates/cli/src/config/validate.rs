@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use matssocket_backends::is_nats_name;
 use matssocket_server::Limits;
 use matssocket_server::cluster::nats_target;
+use matssocket_server::postgres::migration_sql;
 use matssocket_server::setup::RESERVED_PREFIX;
 use toml::Spanned;
 
@@ -16,7 +17,13 @@ impl Config {
             limits.get_ref().check().map_err(|error| Problem::at(limits, error))?;
         }
         check_url(&self.store, &["memory:", "sqlite://", "postgres://", "postgresql://"])?;
-        check_url(&self.bus, &["none", "postgres://", "postgresql://", "nats://", "tls://"])?;
+        if self.bus.as_ref().is_some_and(|bus| bus.get_ref() != "none") {
+            check_url(&self.bus, &["postgres://", "postgresql://", "nats://", "tls://"])?;
+        }
+        // Postgres has the strictest rule, and the command line may yet choose it as the store.
+        if let Some(name) = &self.instance {
+            migration_sql(Some(name.get_ref())).map_err(|error| Problem::at(name, error))?;
+        }
         if let Some(ratio) =
             self.log.sample_ratio.as_ref().filter(|ratio| !(0.0..=1.0).contains(ratio.get_ref()))
         {

@@ -59,6 +59,8 @@ fn a_mistake_is_named_with_its_line_and_what_was_expected_but_never_a_secret() {
         ("lisen = 1", 2, "unknown field `lisen`, expected one of `listen`"),
         ("listen = 'hush'", 2, "expected an IP address and a port"),
         ("store = 'mysql://me:hush@db'", 2, "expected it to begin with one of"),
+        ("bus = 'nonesuch'", 2, "expected it to begin with one of"),
+        ("instance = 'My Shop'", 2, "is not 1 to 52 characters of a-z, 0-9 and _"),
         ("store = 'hush", 2, "expected `'`"),
         ("compression = 'hush'", 2, "expected a boolean"),
         ("grace = 'soon'", 2, "expected a period"),
