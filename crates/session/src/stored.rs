@@ -13,7 +13,14 @@ pub enum FormatError {
     UnknownVersion(u8),
     /// Cut short or altered.
     #[error("stored data is damaged: {0}")]
-    Damaged(#[from] postcard::Error),
+    Damaged(postcard::Error),
+}
+
+// Not `#[from]`, which would make a report name the cause twice.
+impl From<postcard::Error> for FormatError {
+    fn from(error: postcard::Error) -> Self {
+        Self::Damaged(error)
+    }
 }
 
 /// Writes a sequence of values in the stored format.
