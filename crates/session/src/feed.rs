@@ -69,6 +69,10 @@ impl Feed {
         self.queue.len()
     }
 
+    pub(crate) fn queued_bytes(&self) -> usize {
+        self.queued_bytes
+    }
+
     pub(crate) fn is_behind(&self) -> bool {
         !self.behind.is_empty()
     }

@@ -54,10 +54,6 @@ impl Keepalive {
         }
     }
 
-    pub(crate) fn is_write_blocked(&self) -> bool {
-        self.write_blocked
-    }
-
     /// Notes that the stream refuses bytes, and is ready once it has done so for `timeout`.
     pub(crate) fn poll_stalled(&mut self, timeout: Duration, cx: &mut Context<'_>) -> Poll<()> {
         if !mem::replace(&mut self.write_blocked, true) {

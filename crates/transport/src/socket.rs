@@ -1,8 +1,8 @@
+use std::fmt;
 use std::future::poll_fn;
 use std::pin::pin;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
-use std::{fmt, io};
 
 use bytes::Bytes;
 use fastwebsockets::OpCode;
@@ -19,8 +19,8 @@ use crate::{Deflate, Event, Settings, SocketError};
 
 /// The server's end of a WebSocket connection. The [crate documentation](crate) shows its loop.
 ///
-/// All progress is kept in the socket, so any poll may be abandoned and taken up later. One task
-/// must do all the polling, because the methods share a timer.
+/// All progress is kept in the socket, so any poll may be abandoned and taken up later. All polls
+/// must wake the same task, because the methods share a timer.
 pub struct WebSocket<S> {
     stream: S,
     settings: Settings,
@@ -173,34 +173,22 @@ impl<S: AsyncRead + AsyncWrite + Unpin> WebSocket<S> {
             return Poll::Ready(Ok(()));
         }
         outside_budget(cx, |cx| {
-            if self.poll_write_out(cx)?.is_ready() {
+            let mut progressed = false;
+            while !self.writer.is_flushed()
+                && self.writer.poll_step(&mut self.stream, cx)?.is_ready()
+            {
+                progressed = true;
+            }
+            if progressed {
+                self.keepalive.wrote();
+            }
+            if self.writer.is_flushed() {
                 return Poll::Ready(Ok(()));
             }
             self.keepalive
                 .poll_stalled(self.settings.write_timeout, cx)
                 .map(|()| Err(SocketError::WriteStalled))
         })
-    }
-
-    /// Writes what the stream takes at once, and says whether that was all. Unlike the polls, it
-    /// may be called from any task. After `false` the owning task must be woken, to
-    /// [`poll_flush`](Self::poll_flush), which also reports any error.
-    pub fn try_flush(&mut self) -> bool {
-        !self.keepalive.is_write_blocked()
-            && outside_budget(&mut Context::from_waker(Waker::noop()), |cx| self.poll_write_out(cx))
-                .map(|written| written.is_ok())
-                == Poll::Ready(true)
-    }
-
-    fn poll_write_out(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let mut progressed = false;
-        while !self.writer.is_flushed() && self.writer.poll_step(&mut self.stream, cx)?.is_ready() {
-            progressed = true;
-        }
-        if progressed {
-            self.keepalive.wrote();
-        }
-        if self.writer.is_flushed() { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
     /// Queues an empty ping when either direction has been quiet for

@@ -112,10 +112,15 @@ impl Session {
         }
     }
 
-    /// Whether a topic's log has to be read. That is the only action which publications can call
-    /// for, so otherwise it is enough to [transmit](Self::poll_transmit) them.
-    pub fn is_behind_on_topics(&self) -> bool {
-        self.link.as_ref().is_some_and(|link| link.feed.is_behind())
+    /// The bytes of publications that wait to be [transmitted](Self::poll_transmit).
+    pub fn queued_publication_bytes(&self) -> usize {
+        self.link.as_ref().map_or(0, |link| link.feed.queued_bytes())
+    }
+
+    /// Whether publications have called for more than transmitting: a topic's log has to be read,
+    /// or a new credential.
+    pub fn publications_need_input(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.feed.is_behind() || link.gate.is_shut())
     }
 
     /// Has every subscription authorised again, because the credential has changed.

@@ -88,23 +88,6 @@ fn shared_and_large_messages_keep_their_places_between_partial_writes() {
 }
 
 #[test]
-fn a_write_that_was_only_tried_is_finished_by_polling() {
-    let timers = timers();
-    let _entered = timers.enter();
-    let mut wired = Wired::new();
-    wired.script.borrow_mut().room = 8;
-    wired.socket.queue_text("fits");
-    assert!(wired.socket.try_flush());
-    wired.socket.queue_text("does not");
-    assert!(!wired.socket.try_flush() && !wired.flush());
-
-    // The stream now holds the owner's waker, which another task must not replace.
-    wired.script.borrow_mut().room = usize::MAX;
-    assert!(!wired.socket.try_flush());
-    assert_eq!(wired.flushed_output(), [server(TEXT, b"fits"), server(TEXT, b"does not")].concat());
-}
-
-#[test]
 fn a_peer_that_pings_without_reading_gets_only_its_latest_ping_answered() {
     let mut wired = Wired::new();
     wired.arrive(client(FIN | PING, &[7; 125]).repeat(10_000));

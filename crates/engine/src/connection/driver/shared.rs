@@ -2,8 +2,9 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Poll, ready};
+use std::task::{Context, Poll, ready};
 
+use matssocket_protocol::{Close, CloseCode};
 use matssocket_transport::WebSocket;
 use parking_lot::Mutex;
 
@@ -11,7 +12,11 @@ use super::{Driver, assemble, lock};
 use crate::connection::opening::Opened;
 use crate::connection::{Io, Seat, output};
 use crate::courier::Wire;
+use crate::guard::{Mishap, guard_call};
 use crate::live::Live;
+
+/// More than this is worth a turn, and compressing it would hold up the rest of the round.
+const MOST_FOR_A_COURIER: usize = 16 * 1024;
 
 struct Shared<S> {
     live: Arc<Live>,
@@ -58,7 +63,10 @@ impl<S: Io> Wire for Shared<S> {
         let mut bytes = 0;
         // A turn runs handlers, which a courier must not wait for.
         let is_done = self.driver.try_lock().is_some_and(|mut driver| {
-            driver.as_mut().is_some_and(|driver| driver.send_between_turns(now, &mut bytes))
+            driver.as_mut().is_some_and(|driver| {
+                let sent = guard_call(|| driver.send_between_turns(now, &mut bytes));
+                sent.unwrap_or_else(|mishap| driver.give_up(&mishap))
+            })
         });
         if !is_done {
             self.live.recall_courier();
@@ -71,15 +79,30 @@ impl<S: Io> Driver<S> {
     /// Sends what publications have queued, and says whether the task may sleep on.
     fn send_between_turns(&mut self, now: u64, bytes: &mut u64) -> bool {
         let Ok(mut state) = lock(&self.live, self.number) else { return false };
+        if state.session.queued_publication_bytes() > MOST_FOR_A_COURIER {
+            return false;
+        }
         let Some(link) = &mut state.link else { return false };
         link.awaits_courier = false;
         // Without a waker the task has a turn coming.
-        if link.waker.is_none() {
-            return true;
-        }
+        let Some(task) = link.waker.clone() else { return true };
         *bytes = output::queue(&self.seat.0, &mut state, &mut self.socket, now);
-        let has_more = state.session.is_behind_on_topics() || self.socket.is_backed_up();
+        if state.session.publications_need_input() || self.socket.is_backed_up() {
+            return false;
+        }
         drop(state);
-        !has_more && self.socket.try_flush()
+        !matches!(self.socket.poll_flush(&mut Context::from_waker(&task)), Poll::Ready(Err(_)))
+    }
+
+    /// The stream may be the application's own. Its panic must cost only this connection.
+    fn give_up(&self, mishap: &Mishap) -> bool {
+        tracing::error!(session = %self.live.id, %mishap, "a connection could not be written to");
+        let close = Close::new(CloseCode::ABNORMAL, "the connection could not be written to");
+        self.live.update(&self.seat.0, |state| {
+            if state.link.as_ref().is_some_and(|link| link.number == self.number) {
+                state.dismiss(&self.seat.0, close);
+            }
+        });
+        false
     }
 }

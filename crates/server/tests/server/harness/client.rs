@@ -50,9 +50,13 @@ impl Client {
     /// Connects over a stream in memory that holds 64 KiB each way.
     pub(crate) fn try_dial(server: &Server) -> Option<Self> {
         let (near, far) = tokio::io::duplex(64 * 1024);
-        let socket = WebSocketStream::from_raw_socket(Box::new(near) as _, Role::Client, None);
-        let accepted = server.accept(far, &http::Request::new(()));
-        accepted.then(|| Self::new(socket.now_or_never().unwrap()))
+        server.accept(far, &http::Request::new(())).then(|| Self::over(near))
+    }
+
+    /// On a stream that needs no upgrade.
+    pub(crate) fn over(stream: impl Stream + 'static) -> Self {
+        let socket = WebSocketStream::from_raw_socket(Box::new(stream) as _, Role::Client, None);
+        Self::new(socket.now_or_never().unwrap())
     }
 
     pub(crate) fn dial(server: &Server) -> Self {
