@@ -76,7 +76,6 @@ $$;
 
 CREATE FUNCTION matssocket.check_name(argument text, value text, max_characters integer) RETURNS void
     LANGUAGE plpgsql
-    SET search_path TO 'matssocket', 'pg_temp'
     AS $$
 BEGIN
     IF value IS NULL THEN
@@ -97,11 +96,11 @@ $$;
 
 CREATE FUNCTION matssocket.check_payload(payload text) RETURNS void
     LANGUAGE plpgsql
-    SET search_path TO 'matssocket', 'pg_temp'
-    AS $$
+    AS $_$
 DECLARE
     max_depth CONSTANT integer := 256;
-    brackets text;
+    -- Opens a choice of a whole string, or a character that is neither a quote nor a bracket.
+    flat CONSTANT text := E'(?:[^][{}"]|"(?:[^"\\\\]|\\\\.)*"';
 BEGIN
     IF payload IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = 'payload is null',
@@ -113,19 +112,15 @@ BEGIN
         RETURN;
     END IF;
 
-    -- The text is not cast to jsonb, which refuses strings that clients accept.
-    brackets := replace(replace(payload, E'\\\\', ''), E'\\"', '');
-    brackets := translate(regexp_replace(brackets, '("[^"]*"|[^][{}"])+', '', 'g'), '{}', '[]');
-    FOR level IN 1..max_depth LOOP
-        brackets := replace(brackets, '[]', '');
-        IF brackets = '' THEN
-            RETURN;
-        END IF;
-    END LOOP;
-    RAISE program_limit_exceeded USING MESSAGE =
-        format('payload is nested deeper than %s levels', max_depth);
+    -- The text is not cast to jsonb, which refuses strings that clients accept. A pattern with a
+    -- group for each level reads it in one pass.
+    IF payload !~ ('^' || repeat(flat || '|[[{]', max_depth) || flat || ')*'
+            || repeat('[]}])*', max_depth) || '$') THEN
+        RAISE program_limit_exceeded USING MESSAGE =
+            format('payload is nested deeper than %s levels', max_depth);
+    END IF;
 END
-$$;
+$_$;
 
 
 --
@@ -237,7 +232,6 @@ CREATE FUNCTION matssocket.disconnect_user(user_id text, reason text) RETURNS ma
 
 CREATE FUNCTION matssocket.enlist_call(session_key text, user_key text, target text, payload text, trace_id text, lifetime interval DEFAULT NULL::interval, reply_terminator text DEFAULT NULL::text, correlation text DEFAULT NULL::text, correlation_bytes bytea DEFAULT NULL::bytea) RETURNS text
     LANGUAGE plpgsql
-    SET search_path TO 'matssocket', 'pg_temp'
     AS $$
 DECLARE
     smid CONSTANT text := rtrim(encode(uuid_send(gen_random_uuid()), 'base64'), '=');
@@ -268,7 +262,6 @@ $$;
 
 CREATE FUNCTION matssocket.enlist_command(session_key text, user_key text, command text, reason text) RETURNS void
     LANGUAGE plpgsql
-    SET search_path TO 'matssocket', 'pg_temp'
     AS $$
 BEGIN
     PERFORM check_name('reason', reason, 4096);
@@ -308,7 +301,6 @@ CREATE FUNCTION matssocket.key_of(name text) RETURNS text
 
 CREATE FUNCTION matssocket.known_session(session_id text) RETURNS text
     LANGUAGE plpgsql
-    SET search_path TO 'matssocket', 'pg_temp'
     SET enable_seqscan TO 'off'
     SET jit TO 'off'
     AS $$
@@ -410,7 +402,6 @@ CREATE FUNCTION matssocket.publish(topic text, payload text, trace_id text DEFAU
 
 CREATE FUNCTION matssocket.reach_of(name text) RETURNS matssocket.reach
     LANGUAGE plpgsql
-    SET search_path TO 'matssocket', 'pg_temp'
     SET enable_seqscan TO 'off'
     SET jit TO 'off'
     AS $$
@@ -917,7 +908,7 @@ WITH (fillfactor='70');
 -- Data for Name: idempotency_keys; Type: TABLE DATA; Schema: matssocket; Owner: -
 --
 
-INSERT INTO matssocket.idempotency_keys VALUES ('once', 1799378517956, '\x01000010c5c668306c290710bfff5b357e246472');
+INSERT INTO matssocket.idempotency_keys VALUES ('once', 1799382718879, '\x01000010c5c668306c290710bfff5b357e246472');
 
 
 --
@@ -930,17 +921,17 @@ INSERT INTO matssocket.idempotency_keys VALUES ('once', 1799378517956, '\x010000
 -- Data for Name: jobs; Type: TABLE DATA; Schema: matssocket; Owner: -
 --
 
-INSERT INTO matssocket.jobs VALUES (1, 'printer', NULL, NULL, false, false, 1, 1799378517805, NULL, NULL, 1799378517811, 'out of order', NULL, '\x016e46c624b16884dd0d124b2abc5f8431011763363675447577394f4e4c6a413443323366716e59323403616e6e055072696e740774726163652d30000100000f44d3672b75be7800acfec49aaf34036f6c64adfec49aaf340000046e756c6c');
-INSERT INTO matssocket.jobs VALUES (2, 'warehouse', -105316647606123103, NULL, false, false, 0, 1799378517824, NULL, NULL, NULL, NULL, NULL, '\x01a5a635960813f9c76c577fd9aa2bbb59011763363675447577394f4e4c6a413443323366716e59323403616e6e04536869700774726163652d32000000000722666972737422');
-INSERT INTO matssocket.jobs VALUES (3, 'warehouse', -105316647606123103, NULL, true, false, 0, 1799378517829, NULL, NULL, NULL, NULL, NULL, '\x019eba39259b694858b107954ed1f12849011763363675447577394f4e4c6a413443323366716e59323403616e6e04536869700774726163652d330000000008227365636f6e6422');
-INSERT INTO matssocket.jobs VALUES (4, 'warehouse', NULL, NULL, false, false, 0, 1799378517834, NULL, NULL, NULL, NULL, NULL, '\x0128467b7bbf4d5f572b1c238a1eaa50ea011763363675447577394f4e4c6a413443323366716e59323403616e6e04536869700774726163652d3400010004b93beb97e120071600c9fec49aaf34036f6c64c9fec49aaf34000009226578707265737322');
+INSERT INTO matssocket.jobs VALUES (1, 'printer', NULL, NULL, false, false, 1, 1799382718677, NULL, NULL, 1799382718689, 'out of order', NULL, '\x0153630b3b97cb35533170ecdf344a00a6011733334a4775517a4a745739713548374d65774253744e4803616e6e055072696e740774726163652d30000100000f44d3672b75be7800d4b1c59caf34036f6c64d4b1c59caf340000046e756c6c');
+INSERT INTO matssocket.jobs VALUES (2, 'warehouse', 8105748816865626790, NULL, false, false, 0, 1799382718717, NULL, NULL, NULL, NULL, NULL, '\x018ca6e79ad8e16e9df75c307fc387e874011733334a4775517a4a745739713548374d65774253744e4803616e6e04536869700774726163652d32000000000722666972737422');
+INSERT INTO matssocket.jobs VALUES (3, 'warehouse', 8105748816865626790, NULL, true, false, 0, 1799382718726, NULL, NULL, NULL, NULL, NULL, '\x013197a8d4400fc97a20b68d2ec7149ce7011733334a4775517a4a745739713548374d65774253744e4803616e6e04536869700774726163652d330000000008227365636f6e6422');
+INSERT INTO matssocket.jobs VALUES (4, 'warehouse', NULL, NULL, false, false, 0, 1799382718733, NULL, NULL, NULL, NULL, NULL, '\x01f33519d721c06fa04e23e7e1bc643eda011733334a4775517a4a745739713548374d65774253744e4803616e6e04536869700774726163652d3400010004b93beb97e1200716008db2c59caf34036f6c648db2c59caf34000009226578707265737322');
 
 
 --
 -- Data for Name: journal_entries; Type: TABLE DATA; Schema: matssocket; Owner: -
 --
 
-INSERT INTO matssocket.journal_entries VALUES ('c66uDuw9ONLjA4C23fqnY24', 0, '\x010000011018db0f252db87f01000300062270616964220000000004b93beb97e1200716010001000002011635794b745242416b62695141414141414141414142510107436f6e6669726d09436f6e6669726d6564076f72646572203700067365727665720722737572653f22b1ffc49aaf34036f6c640001010002011635794b745242416b62695141414141414141414142670005496e626f78067365727665721022756e61636b6e6f776c656467656422b5ffc49aaf34036f6c640001000004046e657773018fc2cfa201000000');
+INSERT INTO matssocket.journal_entries VALUES ('33JGuQzJtW9q5H7MewBStNH', 0, '\x010000011018db0f252db87f01000300062270616964220000000004b93beb97e12007160100010000020116726f6a6c384a436931386341414141414141414142510107436f6e6669726d09436f6e6669726d6564076f72646572203700067365727665720722737572653f22fab2c59caf34036f6c6400010100020116726f6a6c384a436931386341414141414141414142670005496e626f78067365727665721022756e61636b6e6f776c65646765642280b3c59caf34036f6c640001000004046e65777301efff8ef50f000000');
 
 
 --
@@ -953,15 +944,15 @@ INSERT INTO matssocket.journal_entries VALUES ('c66uDuw9ONLjA4C23fqnY24', 0, '\x
 -- Data for Name: migrations; Type: TABLE DATA; Schema: matssocket; Owner: -
 --
 
-INSERT INTO matssocket.migrations VALUES (1, 1, '2027-01-08 03:21:57.637874+00');
-INSERT INTO matssocket.migrations VALUES (2, 1, '2027-01-08 03:21:57.637874+00');
+INSERT INTO matssocket.migrations VALUES (1, 1, '2027-01-08 04:31:58.282381+00');
+INSERT INTO matssocket.migrations VALUES (2, 1, '2027-01-08 04:31:58.282381+00');
 
 
 --
 -- Data for Name: nodes; Type: TABLE DATA; Schema: matssocket; Owner: -
 --
 
-INSERT INTO matssocket.nodes VALUES (-1791679193899831772, 'old', 'matssocket e5853a9904e250d0', 25, '{}', '2027-01-08 03:22:07.960611+00', '2027-01-08 03:21:57.962097+00', false);
+INSERT INTO matssocket.nodes VALUES (-5870189292895938617, 'old', 'matssocket c6b32f1d94993be1', 25, '{}', '2027-01-08 04:32:08.894753+00', '2027-01-08 04:31:58.901613+00', false);
 
 
 --
@@ -981,7 +972,7 @@ INSERT INTO matssocket.note_counter VALUES (0);
 -- Data for Name: parcels; Type: TABLE DATA; Schema: matssocket; Owner: -
 --
 
-INSERT INTO matssocket.parcels OVERRIDING SYSTEM VALUE VALUES ('c66uDuw9ONLjA4C23fqnY24', 4, NULL, '\x0100011635794b745242416b62695141414141414141414142770005496e626f78067365727665720822756e73656e7422b8ffc49aaf34036f6c6400');
+INSERT INTO matssocket.parcels OVERRIDING SYSTEM VALUE VALUES ('33JGuQzJtW9q5H7MewBStNH', 4, NULL, '\x01000116726f6a6c384a436931386341414141414141414142770005496e626f78067365727665720822756e73656e74228bb3c59caf34036f6c6400');
 
 
 --
@@ -1000,8 +991,8 @@ INSERT INTO matssocket.parcels OVERRIDING SYSTEM VALUE VALUES ('c66uDuw9ONLjA4C2
 -- Data for Name: publications; Type: TABLE DATA; Schema: matssocket; Owner: -
 --
 
-INSERT INTO matssocket.publications VALUES ('news', 1, 1, 0, '2027-01-08 03:21:57.802966+00', '\x010673657276657206227365656e22');
-INSERT INTO matssocket.publications VALUES ('news', 2, 2, 6, '2027-01-08 03:21:57.958687+00', '\x010673657276657208226d697373656422');
+INSERT INTO matssocket.publications VALUES ('news', 1, 1, 0, '2027-01-08 04:31:58.671955+00', '\x010673657276657206227365656e22');
+INSERT INTO matssocket.publications VALUES ('news', 2, 2, 6, '2027-01-08 04:31:58.887302+00', '\x010673657276657208226d697373656422');
 
 
 --
@@ -1014,21 +1005,21 @@ INSERT INTO matssocket.publications VALUES ('news', 2, 2, 6, '2027-01-08 03:21:5
 -- Data for Name: session_values; Type: TABLE DATA; Schema: matssocket; Owner: -
 --
 
-INSERT INTO matssocket.session_values VALUES ('c66uDuw9ONLjA4C23fqnY24', 'cart', '\x5b22746561225d');
+INSERT INTO matssocket.session_values VALUES ('33JGuQzJtW9q5H7MewBStNH', 'cart', '\x5b22746561225d');
 
 
 --
 -- Data for Name: sessions; Type: TABLE DATA; Schema: matssocket; Owner: -
 --
 
-INSERT INTO matssocket.sessions VALUES ('c66uDuw9ONLjA4C23fqnY24', 'ann', 1, NULL, 1799378517947, 17567378517947, NULL, 3, 274, 1799378517785, 'raw', 'Shop', '7', '\x03013702', NULL, NULL);
+INSERT INTO matssocket.sessions VALUES ('33JGuQzJtW9q5H7MewBStNH', 'ann', 1, NULL, 1799382718865, 17567382718865, NULL, 3, 274, 1799382718648, 'raw', 'Shop', '7', '\x03013702', NULL, NULL);
 
 
 --
 -- Data for Name: topics; Type: TABLE DATA; Schema: matssocket; Owner: -
 --
 
-INSERT INTO matssocket.topics VALUES ('news', 341041423, 2, 14, '2027-01-08 03:21:57.958425+00', '2027-01-08 03:21:57.796898+00', '2027-01-08 03:21:57.801325+00', true, NULL);
+INSERT INTO matssocket.topics VALUES ('news', 4272144367, 2, 14, '2027-01-08 04:31:58.88694+00', '2027-01-08 04:31:58.658339+00', '2027-01-08 04:31:58.669295+00', true, NULL);
 
 
 --
