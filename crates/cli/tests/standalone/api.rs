@@ -160,6 +160,14 @@ async fn a_retried_call_has_one_effect_even_after_a_crash_and_a_malformed_batch_
         assert_has(&json_of(&reply), json!({ "status": 422, "type": "urn:matssocket:key-reused" }));
     }
 
+    let headers = [headers[0], ("idempotency-key", "astray")];
+    let astray = json!({ "session": "nobody", "terminator": "Inbox" }).to_string();
+    for is_repeat in [false, true] {
+        let reply = node.http("POST /api/send", &headers, &astray).await;
+        assert_has(&json_of(&reply), json!({ "status": 404 }));
+        assert_eq!(reply.headers.contains_key("idempotent-replayed"), is_repeat);
+    }
+
     let malformed =
         json!({ "effects": [{ "publish": publish(9) }, { "send": { "terminator": "Inbox" } }] });
     let reply = node.call("POST /api/batch", &malformed.to_string()).await;

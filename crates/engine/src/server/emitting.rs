@@ -100,7 +100,9 @@ impl Server {
     ///
     /// Of all calls with the same `idempotency_key`, on any node within
     /// [`Limits::idempotency_lifetime`], only the first has any effect. A later one gets its results if
-    /// it asks for the same, trace ids aside, and otherwise [`SendError::KeyReused`].
+    /// it asks for the same, trace ids and lengths of lifetimes aside, and otherwise
+    /// [`SendError::KeyReused`]. Payloads are compared as JSON text, and a `HashMap` that is built
+    /// again has another order: use a `BTreeMap`, or keep the [`DirectJson`](matssocket_protocol::DirectJson).
     pub async fn emit_all(
         &self,
         outgoing: Vec<Outgoing>,

@@ -212,4 +212,6 @@ async fn an_idempotency_key_repeats_the_same_call_and_refuses_any_other() {
 
     let traced_anew = vec![push("ann", "Inbox", 1).trace_id("second try").into()];
     assert!(node.emit_all(traced_anew, Some("1")).await.unwrap().repeated);
+    let with_less_time_left = vec![push("ann", "Inbox", 1).expires_in(seconds(55)).into()];
+    assert!(node.emit_all(with_less_time_left, Some("6")).await.unwrap().repeated);
 }

@@ -49,7 +49,8 @@ impl<S: Sync> FromRequestParts<S> for Idempotency {
     }
 }
 
-type Replayable<T> = Result<(HeaderMap, Json<T>), Problem>;
+/// The inner problem is a result, and is replayed like any other.
+type Replayable<T> = Result<(HeaderMap, Result<Json<T>, Problem>), Problem>;
 
 impl Idempotency {
     async fn emit(
@@ -67,7 +68,8 @@ impl Idempotency {
 
     async fn emit_one(self, admin: &Admin, effect: Effect) -> Replayable<Reached> {
         let (headers, mut emitted) = self.emit(admin, vec![effect.try_into()?]).await?;
-        Ok((headers, Json(emitted.results.pop().transpose()?.unwrap_or_default().into())))
+        let result = emitted.results.pop().transpose().map_err(Problem::from);
+        Ok((headers, result.map(|reach| Json(reach.unwrap_or_default().into()))))
     }
 }
 
@@ -150,7 +152,7 @@ async fn batch(
         Ok(reach) => BatchResult::Done(reach.into()),
         Err(error) => BatchResult::Refused { problem: error.into() },
     });
-    Ok((headers, Json(BatchResults { results: results.collect() })))
+    Ok((headers, Ok(Json(BatchResults { results: results.collect() }))))
 }
 
 #[derive(Deserialize, ToSchema)]
